@@ -1,0 +1,1 @@
+"""C++ and CUDA sources, shipped as data and compiled on first use."""
