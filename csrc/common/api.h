@@ -95,7 +95,7 @@ struct SoftBackward {
   Rows grad_y, grad_x;
 };
 
-// A stable sort of 1-D pairs on bits [begin_bit, end_bit) of each ascending KeyMap key.
+// A stable sort of 1-D pairs on bits [begin_bit, end_bit) of each KeyMap::radix_key.
 // The batch is a single row of length >= 1, and values are of any dtype.
 struct SortByKey {
   int64_t length;

@@ -30,6 +30,13 @@ struct KeyMap {
     return Key((magnitude > infinity ? kGreatest : key) ^ flip);
   }
 
+  // The key that a bit range applies to. It orders as the key above does, but a negative float has
+  // every bit flipped, as in CUB, so that a part of the bits means the same there and here.
+  TIEBREAK_HD Key radix_key(Key bits) const {
+    const Key key = Key((*this)(bits) ^ flip);
+    return Key((infinity != 0 && key < kSign ? Key(key - 1) : key) ^ flip);
+  }
+
   TIEBREAK_HD bool is_nan(Key key) const { return infinity != 0 && Key(key ^ flip) == kGreatest; }
 
   // Whether several bit patterns share this key. Such a value must be read back from the input.
