@@ -1,0 +1,1 @@
+"""Cases: points in factor space, the plans that choose them, and the host arrays they stand for."""

@@ -1,0 +1,106 @@
+"""Queries: conditions on a case's factors, such as `op=sort kind=integer length>=32768`."""
+
+import operator
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tiebreak import dtypes
+from tiebreak.cases import layouts, recipes
+from tiebreak.cases.case import CALLS, spell
+from tiebreak.errors import UsageError, one_of
+from tiebreak.ops import all_ops
+
+_TERM = re.compile(r"([a-z_]+)(>=|<=|!=|=|<|>)([^<>=!]+)")
+_SPACED_SIGN = re.compile(r"\s*(>=|<=|!=|=|<|>|\|)\s*")
+_ORDER: dict[str, Callable[[float, float], bool]] = {
+    ">=": operator.ge,
+    "<=": operator.le,
+    ">": operator.gt,
+    "<": operator.lt,
+}
+
+
+def _vocabulary() -> dict[str, Collection[str] | None]:
+    """Each factor's values, or None where it is a number."""
+    outs = ("none", *layouts.ALL_OUTS)
+    words: dict[str, Collection[str] | None] = {
+        "op": all_ops(),
+        "dtype": dtypes.ALL,
+        "result_dtype": ("none", *dtypes.ALL),
+        "kind": sorted(set(dtypes.KIND.values())),
+        "axis": ("last", "outer", "several"),
+        "values": (*recipes.RECIPES, recipes.LITERAL),
+        "layout": layouts.INPUTS,
+        "out": outs,
+        "out_indices": outs,
+        "call": CALLS,
+        "keepdim": ("false", "true"),
+        **dict.fromkeys(("rank", "length", "rows", "size", "k")),
+    }
+    for op in all_ops().values():
+        for name, levels in {**op.options, **op.traits}.items():
+            words.setdefault(name, ("false", "true") if isinstance(levels[0], bool) else None)
+    return words
+
+
+def _same(value: Any, word: str) -> bool:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        try:
+            return spell(value) == word or float(word) == value
+        except ValueError:
+            return False
+    return spell(value) == word
+
+
+@dataclass(frozen=True)
+class Term:
+    factor: str
+    sign: str
+    words: tuple[str, ...]
+
+    def holds(self, factors: Mapping[str, Any]) -> bool:
+        if self.factor not in factors:
+            return False
+        value = factors[self.factor]
+        if self.sign in _ORDER:
+            return isinstance(value, int | float) and _ORDER[self.sign](value, float(self.words[0]))
+        return any(_same(value, word) for word in self.words) == (self.sign == "=")
+
+    def __str__(self) -> str:
+        return f"{self.factor}{self.sign}{'|'.join(self.words)}"
+
+
+@dataclass(frozen=True)
+class Query:
+    """Terms that must all hold. Letter case and spaces around signs do not matter."""
+
+    terms: tuple[Term, ...]
+
+    @staticmethod
+    def parse(text: str) -> "Query":
+        vocabulary = _vocabulary()
+        terms = []
+        for word in _SPACED_SIGN.sub(r"\1", text.lower().replace(",", " ")).split():
+            match = _TERM.fullmatch(word)
+            if match is None:
+                raise UsageError(f"cannot read {word!r}; write FACTOR=A|B, FACTOR!=A or FACTOR>=N")
+            factor, sign, right = match.groups()
+            choices = vocabulary[one_of("factor", factor, vocabulary)]
+            words = tuple(right.split("|"))
+            if sign in _ORDER:
+                if choices is not None or not re.fullmatch(r"-?(inf|\d*\.?\d+(e[-+]?\d+)?)", right):
+                    raise UsageError(f"{word!r} must compare a numeric factor with one number")
+            elif choices is not None:
+                words = tuple(one_of(factor, word, choices) for word in words)
+            terms.append(Term(factor, sign, words))
+        if not terms:
+            raise UsageError("the query is empty; name at least an op, as in op=sort")
+        return Query(tuple(terms))
+
+    def matches(self, factors: Mapping[str, Any]) -> bool:
+        return all(term.holds(factors) for term in self.terms)
+
+    def __str__(self) -> str:
+        return " ".join(map(str, self.terms))
