@@ -1,0 +1,131 @@
+"""The summary that ends a run in the terminal."""
+
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from tiebreak.report import digest
+from tiebreak.report.model import Report
+from tiebreak.report.text import clip, counted, fraction, headline, printable, some
+from tiebreak.verdicts import FAILING, STATUSES, Excerpt, Finding
+
+_IN_FULL = 5  # Findings shown with their values. The rest get two lines each.
+_IN_BRIEF = 30
+_REASONS = 6
+
+_STYLES = {
+    **dict.fromkeys(STATUSES, "dim"),
+    **dict.fromkeys(FAILING, "bold red"),
+    "pass": "green",
+    "warn": "yellow",
+    "known": "magenta",
+}
+
+
+def _text(text: str, style: str = "") -> Text:
+    """Text that rich takes literally, and a terminal too."""
+    return Text(printable(text), style)
+
+
+def _indented(console: Console, item: RenderableType) -> None:
+    console.print(Padding(item, (0, 0, 0, 2), expand=False))
+
+
+def _op_table(report: Report) -> Table:
+    by_op = digest.tallies(report, lambda outcome: outcome.op)
+    statuses = [status for status in STATUSES if report.counts[status]]
+    measured = any(tally.worst is not None for tally in by_op.values())
+    table = Table("op", box=None, pad_edge=False)
+    for name in statuses + ["error/bound"] * measured:
+        table.add_column(name, justify="right")
+    for op, tally in by_op.items():
+        counts = [_text(f"{n:,}" if (n := tally.counts[s]) else "", _STYLES[s]) for s in statuses]
+        table.add_row(_text(op), *counts, *[_text(fraction(tally.worst), "dim")] * measured)
+    return table
+
+
+def _excerpt_lines(excerpt: Excerpt, room: int) -> list[Text]:
+    """Expected above actual, cut to the columns around the first difference that fit."""
+    pairs = list(zip(excerpt.expected, excerpt.actual, strict=False))
+    widths = [max(map(len, pair)) + 2 for pair in pairs]
+    start, stop = 0, len(pairs)
+    while stop - start > 1 and sum(widths[start:stop]) > room:
+        if excerpt.first - start > stop - 1 - excerpt.first:
+            start += 1
+        else:
+            stop -= 1
+    lines = [_text("expected", "dim"), _text("actual  ", "dim")]
+    for line, side, style in zip(lines, (0, 1), ("not dim green", "not dim bold red"), strict=True):
+        line.append("  ..." * (start > 0))
+        for at in range(start, stop):
+            differs = at == excerpt.first or pairs[at][0] != pairs[at][1]
+            line.append(printable(pairs[at][side].rjust(widths[at])), style if differs else None)
+        line.append("  ..." * (stop < len(pairs)))
+    return [_text(excerpt.label, "dim"), *lines]
+
+
+def _print_finding(finding: Finding, console: Console, in_full: bool) -> None:
+    console.print(
+        _text(finding.status.upper(), _STYLES[finding.status]),
+        _text(headline(finding), "bold" if in_full else ""),
+        _text(f"({counted(finding.cases, 'case')})", "dim"),
+    )
+    if in_full:
+        source = f" [{finding.source}]" if finding.source else ""
+        if finding.promise:
+            _indented(console, _text(f"{finding.rule}: {finding.promise}{source}", "dim"))
+        _indented(console, _text(clip(finding.message, 500)))
+        if finding.excerpt:
+            for line in _excerpt_lines(finding.excerpt, console.width - 20):
+                _indented(console, line)
+    # Never wrapped, so that it can be copied.
+    console.print(_text(f"  {finding.rerun or finding.case_id}", "cyan"), soft_wrap=True)
+    if in_full:
+        console.print()
+
+
+def _print_findings(report: Report, console: Console) -> None:
+    findings = digest.all_findings(report)
+    for position, finding in enumerate(findings[:_IN_BRIEF]):
+        urgent = finding.status != "warn" or len(findings) == 1
+        _print_finding(finding, console, urgent and position < _IN_FULL)
+    if rest := findings[_IN_BRIEF:]:
+        ops = some(list(dict.fromkeys(finding.op for finding in rest)))
+        console.print(_text(f"{len(rest)} more in {ops}; see them with --op or --report.", "dim"))
+
+
+def _print_reasons(title: str, reasons: list[digest.Reason], console: Console) -> None:
+    if not reasons:
+        return
+    console.print(_text(title, "bold"))
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(justify="right", no_wrap=True)
+    for reason in reasons[:_REASONS]:
+        why = _text(clip(reason.text, 160)) + _text(f" ({some(reason.ops, 3)})", "dim")
+        grid.add_row(f"{reason.cases:,}", why)
+    if rest := reasons[_REASONS:]:
+        cases = sum(reason.cases for reason in rest)
+        grid.add_row(f"{cases:,}", _text(f"for {counted(len(rest), 'other reason')}", "dim"))
+    _indented(console, grid)
+
+
+def print_summary(report: Report, console: Console) -> None:
+    if any(report.counts.values()):
+        console.print(_op_table(report))
+        console.print()
+    _print_findings(report, console)
+    _print_reasons("Known failures", digest.reasons(report, "known"), console)
+    _print_reasons("Unsupported", digest.reasons(report, "unsupported"), console)
+    _print_reasons("Not run", digest.reasons(report, "not-run"), console)
+    _print_reasons("Rules not judged", digest.skipped_rules(report), console)
+    for note in report.notes:
+        console.print(_text(f"Note: {note}", "dim"))
+    for problem in report.problems:
+        console.print(_text("PROBLEM", _STYLES["fail"]), _text(problem))
+    style = {0: "bold green", 1: "bold red"}.get(report.exit_code, "bold yellow")
+    console.print(
+        _text(f"\n{report.backend} {report.conclusion}:", style),
+        _text(f"{report.tally} in {report.seconds:.1f} s"),
+        soft_wrap=True,
+    )
