@@ -1,4 +1,4 @@
-"""Vector-Jacobian products of the dense ops, with PyTorch's choices where there is no derivative."""
+"""Vector-Jacobian products of the dense ops, with PyTorch's choices at kinks."""
 
 import math
 from collections.abc import Callable, Mapping

@@ -12,14 +12,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+_WORTHWHILE_REACH = 32
+
 
 class Blocks:
     """A partition of a sequence into runs, given by a mask of the first element of each."""
 
     def __init__(self, opens: np.ndarray) -> None:
         self.opens = opens
-        self.starts = np.flatnonzero(opens)
-        self.sizes = np.append(self.starts[1:], len(opens))[: len(self.starts)] - self.starts
+        self.starts = opens.nonzero()[0]
+        self.sizes = np.concatenate((self.starts, [len(opens)]))[1:] - self.starts
 
     def fold(self, values: np.ndarray, combine: np.ufunc = np.add) -> np.ndarray:
         """One value for each block."""
@@ -47,28 +49,9 @@ class Problem:
     kl: bool
     walls: np.ndarray  # True where an element may not be pooled with the one before it.
 
-    def solve(self, slack: np.ndarray | None = None) -> Blocks:
-        """The blocks of the fit.
-
-        With `slack`, a level must rise by more than that much for each position between the
-        middles of two blocks. Of either sign, it brackets the blocks that rounding could give.
-        """
-        pools = _Pools(self, slack)
-        reach = 1
-        while len(violators := pools.violators()):
-            stays = np.ones(len(pools.starts), bool)
-            stays[violators] = False
-            # Pooling neighbours alone would take a round for each block that an outlier swallows.
-            # Looking further ahead, within a linear budget for the round, swallows them in bulk.
-            affordable = min(reach, 2 * len(stays) // len(violators))
-            if affordable >= 8:
-                stays[pools.swallowed(violators - 1, +1, affordable)] = False
-                stays[pools.swallowed(violators, -1, affordable)] = False
-            pools.merge(Blocks(stays))
-            reach *= 2
-        opens = np.zeros(len(self.walls), bool)
-        opens[pools.starts] = True
-        return Blocks(opens)
+    def solve(self) -> Blocks:
+        """The blocks of the fit."""
+        return Pools(self).settle()
 
     def residuals(self, blocks: Blocks) -> tuple[np.ndarray, np.ndarray]:
         """a and b less their blocks' centres, and the centre of b, for each element."""
@@ -94,26 +77,50 @@ class Problem:
         return np.log1p(values) if self.kl else values
 
 
-class _Pools:
+class Pools:
     """The blocks so far, each with its centres of a and b relative to its first element."""
 
-    def __init__(self, problem: Problem, slack: np.ndarray | None) -> None:
+    def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.slack = slack
         self.starts = np.arange(len(problem.walls))
         self.sizes = np.ones_like(self.starts)
         self.anchors = problem.pair
         self.centres = np.zeros_like(problem.pair)
+        self.slack: np.ndarray | None = None
 
-    def violators(self) -> np.ndarray:
+    def settle(self, slack: np.ndarray | None = None) -> Blocks:
+        """Pools until no violator is left.
+
+        With `slack`, given for each element, a level must rise by more than that much for each
+        position between the middles of two blocks. Settling with a positive slack, with none and
+        with a negative one gives nested partitions, around those that rounding could give.
+        """
+        self.slack = slack
+        reach = 1
+        while len(violators := self._violators()):
+            stays = np.ones(len(self.starts), bool)
+            stays[violators] = False
+            # Pooling neighbours alone would take a round for each block that an outlier swallows.
+            # Looking further ahead, within a linear budget for the round, swallows them in bulk.
+            affordable = min(reach, 2 * len(stays) // len(violators))
+            if affordable >= _WORTHWHILE_REACH:
+                stays[self._swallowed(violators - 1, +1, affordable)] = False
+                stays[self._swallowed(violators, -1, affordable)] = False
+            self._merge(Blocks(stays))
+            reach *= 4
+        opens = np.zeros(len(self.problem.walls), bool)
+        opens[self.starts] = True
+        return Blocks(opens)
+
+    def _violators(self) -> np.ndarray:
         """The blocks whose level rises above that of the block before."""
         rise = self.problem.scaled(self.anchors[:, 1:] - self.anchors[:, :-1])
         rise += self.centres[:, 1:] - self.centres[:, :-1]
         violates = self._violates(rise, self.starts[1:], self.sizes[1:] + self.sizes[:-1])
-        return np.flatnonzero(violates) + 1
+        return violates.nonzero()[0] + 1
 
-    def swallowed(self, origins: np.ndarray, step: int, reach: int) -> np.ndarray:
-        """The boundaries, named by the block after, that each origin crosses as it grows one way."""
+    def _swallowed(self, origins: np.ndarray, step: int, reach: int) -> np.ndarray:
+        """The boundaries, named by the block after, that each origin crosses as it grows."""
         window = origins[:, None] + step * np.arange(reach + 1)
         inside = (window >= 0) & (window < len(self.starts))
         window *= inside
@@ -128,7 +135,7 @@ class _Pools:
         crossed &= inside[:, 1:] & np.isfinite(rise).all(axis=0)
         return boundaries[np.logical_and.accumulate(crossed, axis=1)]
 
-    def merge(self, groups: Blocks) -> None:
+    def _merge(self, groups: Blocks) -> None:
         """Pools each group of blocks into one."""
         anchors = self.anchors.take(groups.starts, axis=1)
         centres = self.problem.scaled(self.anchors - groups.spread(anchors)) + self.centres

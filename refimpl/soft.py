@@ -84,10 +84,9 @@ class SoftOp:
     ) -> None:
         if regularization not in ("l2", "kl"):
             raise ValueError(f'regularization must be "l2" or "kl", not {regularization!r}')
-        if not 0 < regularization_strength < math.inf:
-            raise ValueError(
-                f"regularization_strength must be positive and finite, not {regularization_strength}"
-            )
+        strength = float(regularization_strength)
+        if not 0 < strength < math.inf:
+            raise ValueError(f"regularization_strength must be positive and finite, not {strength}")
         x = as_array(x)
         self.x = x.astype(DEFAULT_FLOAT) if is_integral(x.dtype) else x
         self.slices = Slices(x.shape, operator.index(dim))
@@ -103,7 +102,6 @@ class SoftOp:
         kl = regularization == "kl"
         pair, walls = self._pose(ordered, countdown, kl)
         walls[:, :1] = True
-        strength = float(regularization_strength)
         self.problem = Problem(pair.reshape(2, -1), strength, kl, walls.ravel())
 
     @np.errstate(all="ignore")

@@ -53,18 +53,20 @@ class Products:
         by_column = stable_order(indices.astype(np.min_scalar_type(csr.shape[1])))
         row = np.repeat(np.arange(len(dense)), np.diff(indptr.astype(np.intp)))
         self._sizes = np.bincount(indices.astype(np.intp), minlength=csr.shape[1])
-        self.sparse_factors = widen(data[by_column])
-        self.dense_factors = widen(dense.T).take(row[by_column], axis=1)
-        self.terms = self.sparse_factors * self.dense_factors
+        self.terms = widen(data[by_column]) * widen(dense.T).take(row[by_column], axis=1)
 
-    def add_up(self, terms: np.ndarray, combine: np.ufunc = np.add) -> np.ndarray:
-        """Combines the `terms` that belong to each cell of the result. A cell with none gets 0."""
+    def add_up(self, terms: np.ndarray) -> np.ndarray:
+        """For each cell of the result, the sum of the `terms` that belong to it."""
         used = self._sizes > 0
         starts = (np.cumsum(self._sizes) - self._sizes)[used]
-        combined = combine.reduceat(terms, starts, axis=1)
-        cells = np.zeros((len(used), len(terms)), combined.dtype)
-        cells[used] = combined.T
+        sums = np.add.reduceat(terms, starts, axis=1)
+        cells = np.zeros((len(used), len(terms)), sums.dtype)
+        cells[used] = sums.T
         return cells
+
+    def spread(self, cells: np.ndarray) -> np.ndarray:
+        """For each term, the value of the cell that it belongs to."""
+        return cells.T.repeat(self._sizes, axis=1)
 
 
 def _check_structure(

@@ -1,0 +1,158 @@
+"""The legal results of each reduction and of the sparse product."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from refimpl import folds
+from refimpl.gradients import Args
+from refimpl.sparse import Products
+from tiebreak.tolerances.allowance import LOOSE, TIGHT, Allowance, Arithmetic, row_any, row_sum
+from tiebreak.tolerances.summation import Summation, careful_depth
+
+
+def sparse_product(products: Products, arithmetic: Arithmetic) -> Allowance:
+    terms = Summation(products.terms, arithmetic, products.add_up, products.spread)
+    return _plain_sum(products.add_up(products.terms), terms)
+
+
+def total(rows: np.ndarray, args: Args, arithmetic: Arithmetic) -> Allowance:
+    return _plain_sum(folds.total(rows)[:, None], Summation(rows, arithmetic))
+
+
+def _plain_sum(expected: np.ndarray, terms: Summation) -> Allowance:
+    error = np.where(terms.is_exact(), 0, terms.error() + terms.underflow())
+    return Allowance(expected, error, terms.may_overflow(terms.reach + error))
+
+
+def mean(rows: np.ndarray, args: Args, arithmetic: Arithmetic) -> Allowance:
+    n, u = rows.shape[1], arithmetic.u
+    expected, terms = folds.mean(rows)[:, None], Summation(rows, arithmetic)
+    # A running mean rounds at every element, zero or not.
+    sum_error = terms.sharpened(_depths(n) * u * terms.mass)
+    error = sum_error / n + 3 * u * abs(expected) + terms.underflow()
+    return Allowance(expected, error, terms.may_overflow(terms.mass + sum_error))
+
+
+def product(rows: np.ndarray, args: Args, arithmetic: Arithmetic) -> Allowance:
+    expected, factors = folds.product(rows)[:, None], Factors(rows, arithmetic)
+    underflows = factors.least < factors.least_normal
+    tiny = np.where(LOOSE, arithmetic.tiny(arithmetic.result), arithmetic.tiny())
+    # What an underflow loses is then multiplied by some of the other factors.
+    lost = np.where(underflows, factors.greatest * tiny * rows.shape[1], 0)
+    error = np.where(row_any(rows == 0), 0, abs(expected) * factors.relative_error + lost)
+    infinite = row_any(np.isinf(rows))
+    overflows = (factors.greatest > factors.largest) | (underflows & infinite)
+    beyond_the_oracle = np.isinf(expected) & ~infinite
+    return Allowance(
+        expected, error, overflows & ~row_any(np.isnan(rows)), underflows & beyond_the_oracle
+    )
+
+
+class Factors:
+    """The range and the error of partial products. Loosely, they may stay in the result's dtype."""
+
+    def __init__(self, rows: np.ndarray, arithmetic: Arithmetic) -> None:
+        result, accumulator = arithmetic.result, arithmetic.accumulator
+        self.largest = np.where(LOOSE, result.largest, accumulator.largest)
+        self.least_normal = np.where(LOOSE, result.least_normal, accumulator.least_normal)
+        sizes = np.where(np.isfinite(rows) & (rows != 0), abs(rows), 1)
+        roundings = row_sum(np.frexp(sizes)[0] != 0.5)  # A power of two multiplies exactly.
+        u = np.where(LOOSE, max(result.roundoff, arithmetic.u), arithmetic.u)
+        self.relative_error = np.expm1(roundings * u)
+        drift = 1 + self.relative_error
+        self.greatest = np.maximum(sizes, 1).prod(axis=1, keepdims=True) * drift
+        self.least = np.minimum(sizes, 1).prod(axis=1, keepdims=True) / drift
+
+
+def mean_error(rows: np.ndarray, arithmetic: Arithmetic) -> np.ndarray:
+    """The error of any mean on the way to a variance: plain, running, or merged from parts."""
+    n = rows.shape[1]
+    return 2 * arithmetic.u * _depths(n) * row_sum(abs(rows)) / n + n * arithmetic.tiny()
+
+
+def variance(rows: np.ndarray, args: Args, arithmetic: Arithmetic) -> Allowance:
+    n, u, tiny = rows.shape[1], arithmetic.u, arithmetic.tiny()
+    freedom = folds.degrees_of_freedom(n, args.get("correction"))
+    squares = np.square(folds.centred(rows))
+    expected, terms = row_sum(squares) / freedom, Summation(squares, arithmetic)
+    # Moving each deviation by the mean's error moves their 2-norm by sqrt(n) times as much.
+    shift = math.sqrt(n) * mean_error(rows, arithmetic)
+    moved = shift * (2 * np.sqrt(terms.mass) + shift)
+    error = moved * (1 + n * u) + 2 * terms.error() + n * math.log2(4 * n + 4) * tiny
+    reach = np.maximum(row_sum(abs(rows)), (terms.mass + error) * n / min(freedom, 1))
+    error = error / freedom + expected * u * (6 + np.divide(n, freedom)) + tiny
+    overflows = (reach > arithmetic.accumulator.largest) | (LOOSE & row_any(np.isinf(rows)))
+    return Allowance(expected, error, overflows & ~row_any(np.isnan(rows)) & (n > 1))
+
+
+def standard_deviation(rows: np.ndarray, args: Args, arithmetic: Arithmetic) -> Allowance:
+    square = variance(rows, args, arithmetic)
+    root = np.sqrt(square.expected)
+    above = square.error / (np.sqrt(square.expected + square.error) + root)
+    below = square.error / (np.sqrt(np.maximum(square.expected - square.error, 0)) + root)
+    error = np.maximum(above, np.minimum(below, root))
+    return Allowance(root, error + 2 * arithmetic.u * (root + error), square.overflows)
+
+
+def norm(rows: np.ndarray, args: Args, arithmetic: Arithmetic) -> Allowance:
+    p, u = args.get("p", 2), arithmetic.u
+    if p == 0:
+        return total((rows != 0).astype(rows.dtype), args, arithmetic)
+    expected = folds.norm(rows, p)[:, None]
+    if math.isinf(p):
+        return Allowance(expected)
+    # Small powers fit the oracle's dtype as they are, which lets exact sums be recognized.
+    plain = p in (1, 2)
+    powers = np.square(rows) if p == 2 else abs(rows) if plain else (abs(rows) / expected) ** p
+    terms = Summation(powers, arithmetic)
+    sum_error = 4 * terms.error()  # A running scale costs several roundings at each step.
+    relative = (terms.sharpened(sum_error) if plain else sum_error) / terms.mass
+    log_norm = np.log(expected)
+    underflow = np.exp(math.log(2 * rows.shape[1] + 1) + math.log(arithmetic.tiny()) - p * log_norm)
+    relative = relative + np.minimum(underflow, 1)
+    down, up = np.log1p(-np.minimum(relative, 1)), np.log1p(relative)
+    root = np.maximum(abs(np.expm1(down / p)), abs(np.expm1(up / p)))
+    # Rounding an exponent, p or 1/p, changes a power in proportion to its logarithm.
+    roundings = 4 if plain else 8 + 4 * abs(log_norm) + 4 * math.log(rows.shape[1] + 1) / abs(p)
+    overflows = p * log_norm + up > math.log(arithmetic.accumulator.largest) - 4 * u
+    overflows &= np.isfinite(log_norm)
+    # Under a negative p, an infinite sum becomes a norm of zero.
+    error = expected * np.where(overflows & (p < 0), np.maximum(root, 1), root)
+    free = np.isinf(expected) & ~row_any(np.isinf(rows)) & (p < 0)
+    return Allowance(expected, error + expected * roundings * u, overflows & (p > 0), free)
+
+
+def logsumexp(rows: np.ndarray, args: Args, arithmetic: Arithmetic) -> Allowance:
+    n, u, result = rows.shape[1], arithmetic.u, arithmetic.result
+    expected = folds.logsumexp(rows)[:, None]
+    top = rows.max(axis=1, keepdims=True, initial=-np.inf)
+    # The terms only size the bound, so double precision is enough.
+    terms = Summation(np.exp((rows - top).astype(np.float64)), arithmetic)
+    log_n = math.log(max(n, 1))
+    # A chain of logaddexp rounds the logarithm itself at every step.
+    step = u * (4 + np.maximum(abs(top), abs(expected)).astype(np.float64))
+    error = np.minimum(terms.error(step) / terms.mass, log_n) + 2 * step + 2 * u * log_n
+    if result.digits >= 24:
+        return Allowance(expected, error)
+    # PyTorch rounds the differences, the terms, their sum and its logarithm to the 16-bit dtype.
+    stored = result.roundoff * (3 + 2 * log_n) + n * result.least_subnormal / terms.mass
+    overflows = terms.mass * (1 + stored) > np.where(LOOSE, result.largest, np.inf)
+    return Allowance(expected, error + LOOSE * stored, overflows & np.isfinite(expected))
+
+
+def _depths(n: int) -> np.ndarray:
+    """How many roundings an element of a running or a blocked mean may pass through."""
+    return 2 + np.where(TIGHT, min(n, careful_depth(n)), n)
+
+
+REDUCTIONS: dict[str, Callable[[np.ndarray, Args, Arithmetic], Allowance]] = {
+    "sum": total,
+    "mean": mean,
+    "prod": product,
+    "var": variance,
+    "std": standard_deviation,
+    "norm": norm,
+    "logsumexp": logsumexp,
+}

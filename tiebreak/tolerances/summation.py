@@ -1,0 +1,69 @@
+"""The error of adding terms up in any order, on which every other bound builds."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tiebreak.tolerances.allowance import TIGHT, Arithmetic, power_of_two_above, row_sum
+
+Regroup = Callable[[np.ndarray], np.ndarray]
+
+
+def careful_depth(count: np.ndarray | int) -> np.ndarray:
+    """How many additions a term passes through in a pairwise or blocked sum, at most."""
+    return 32 + 2 * np.sqrt(count)
+
+
+class Summation:
+    """The finite `terms` of many sums: rows, unless `add_up` and `spread` group them otherwise."""
+
+    def __init__(
+        self,
+        terms: np.ndarray,
+        arithmetic: Arithmetic,
+        add_up: Regroup = row_sum,
+        spread: Regroup = np.asarray,
+    ) -> None:
+        self._arithmetic, self._add_up, self._spread = arithmetic, add_up, spread
+        finite = np.isfinite(terms)
+        self.has_nan: np.ndarray = np.asarray(False)
+        if not finite.all():
+            self.has_nan = add_up(np.isnan(terms)) > 0
+            terms = np.where(finite, terms, 0)
+        self._sizes = abs(terms)
+        self.count = add_up(terms != 0)
+        self.mass = add_up(self._sizes)
+        self.reach = self.mass / 2 + abs(add_up(terms)) / 2  # No partial sum is larger.
+
+    def error(self, u: np.ndarray | float | None = None) -> np.ndarray:
+        """The error at both levels, if each step and each term has a relative error of `u`.
+
+        An addition is off by at most u times the mass, and by no more than its smaller operand.
+        """
+        u = self._arithmetic.u if u is None else u
+        step = u * self.mass
+        felt = self._add_up(np.minimum(self._sizes, self._spread(step)))
+        loose = np.minimum(self.count * step, felt * (1 + 2 * self.count * u))
+        return step + np.where(TIGHT, np.minimum(loose, careful_depth(self.count) * step), loose)
+
+    def underflow(self) -> np.ndarray:
+        """What is lost if every term and every partial sum underflows."""
+        return self.count * self.mass.dtype.type(2 * self._arithmetic.tiny())
+
+    def is_exact(self) -> np.ndarray:
+        """Whether the accumulator holds every partial sum, whatever the order."""
+        quantum = power_of_two_above(self.reach) * self._arithmetic.accumulator.roundoff
+        units = self._sizes / self._spread(np.maximum(quantum, self._arithmetic.tiny()))
+        return self._add_up(units != np.rint(units)) == 0
+
+    def sharpened(self, error: np.ndarray) -> np.ndarray:
+        """`error`, but less than any one term in rows whose plain sum is exact.
+
+        For ops that may scale their terms, which spoils exactness: a lost term must still show.
+        """
+        least = self._sizes.min(axis=1, keepdims=True, initial=np.inf, where=self._sizes > 0)
+        return np.where(self.is_exact(), np.minimum(error, least / 2), error)
+
+    def may_overflow(self, reach: np.ndarray) -> np.ndarray:
+        """Whether a value as large as `reach` overflows. That never excuses losing a NaN."""
+        return (reach > self._arithmetic.accumulator.largest) & ~self.has_nan
