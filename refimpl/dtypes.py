@@ -88,8 +88,9 @@ def round_to(wide: np.ndarray, dtype: np.dtype) -> np.ndarray:
 def order_keys(x: np.ndarray) -> np.ndarray:
     """Unsigned integers as wide as `x` that sort as it does, and are equal exactly at ties.
 
-    Both zeros share a key, and every NaN gets the greatest. Comparing keys rather than floats
-    makes the order independent of the processor's treatment of NaN and subnormals.
+    A negative float has every bit flipped, and any other signed number its sign bit; but both zeros
+    share a key, and every NaN gets the greatest. Comparing keys rather than floats makes the order
+    independent of the processor's treatment of NaN and subnormals.
     """
     if x.dtype.kind == "c":
         raise RuntimeError(f"{x.dtype} values have no order")
@@ -98,11 +99,11 @@ def order_keys(x: np.ndarray) -> np.ndarray:
     layout = format_of(x.dtype)
     if layout is None:
         return bits ^ sign if x.dtype.kind == "i" else bits
+    every_bit = sign | ~sign
     infinity = (2 * layout.max_exponent - 1) << (layout.digits - 1)
     magnitude = bits & ~sign
-    negative = bits >> (8 * x.itemsize - 1)
-    keys = sign + magnitude - 2 * negative * magnitude
-    keys[magnitude > infinity] = sign | ~sign
+    keys = (magnitude | sign) ^ ((bits > sign) * every_bit)
+    keys[magnitude > infinity] = every_bit
     return keys
 
 

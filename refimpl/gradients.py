@@ -48,7 +48,7 @@ def vjp(op: str, x: ArrayLike, upstream: ArrayLike, **args: Any) -> np.ndarray:
     if not is_float(x.dtype):
         raise RuntimeError(f"gradients need a real floating-point dtype, not {x.dtype}")
     result = (MOVES.get(op) or getattr(reductions, op))(x, **args)
-    shape = (result.values if isinstance(result, tuple) else result).shape
+    shape = (result[0] if isinstance(result, tuple) else result).shape
     if upstream.shape != shape:
         raise RuntimeError(f"upstream has shape {upstream.shape}, but the result has {shape}")
     slices = slices_for(op, x, args)

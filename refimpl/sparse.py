@@ -51,7 +51,7 @@ class Products:
         if data.dtype != dense.dtype or not is_float(data.dtype):
             raise RuntimeError(f"expected one float dtype, not {data.dtype} and {dense.dtype}")
         by_column = stable_order(indices.astype(np.min_scalar_type(csr.shape[1])))
-        row = np.repeat(np.arange(len(dense)), np.diff(indptr.astype(np.intp)))
+        row = np.repeat(np.arange(len(dense)), np.diff(indptr).astype(np.intp))
         self._sizes = np.bincount(indices.astype(np.intp), minlength=csr.shape[1])
         self.terms = widen(data[by_column]) * widen(dense.T).take(row[by_column], axis=1)
 

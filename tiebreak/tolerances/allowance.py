@@ -121,4 +121,4 @@ def row_max(magnitudes: np.ndarray) -> np.ndarray:
 
 
 def row_any(mask: np.ndarray) -> np.ndarray:
-    return mask.any(axis=-1, keepdims=True)
+    return np.asarray(mask.any(axis=-1, keepdims=True))

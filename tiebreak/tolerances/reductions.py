@@ -144,7 +144,7 @@ def logsumexp(rows: np.ndarray, args: Args, arithmetic: Arithmetic) -> Allowance
 
 def _depths(n: int) -> np.ndarray:
     """How many roundings an element of a running or a blocked mean may pass through."""
-    return 2 + np.where(TIGHT, min(n, careful_depth(n)), n)
+    return 2 + np.where(TIGHT, np.minimum(n, careful_depth(n)), n)
 
 
 REDUCTIONS: dict[str, Callable[[np.ndarray, Args, Arithmetic], Allowance]] = {
