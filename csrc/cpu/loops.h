@@ -1,0 +1,102 @@
+// The inner loops, which are compiled once for each instruction set. They run on the calling
+// thread, allocate nothing and never throw.
+#pragma once
+
+#include "cpu/item.h"
+
+namespace tiebreak::cpu {
+
+// The most items that the sorting network takes.
+constexpr int kMaxNetwork = 8192;
+
+struct Survey {
+  Range<uint32_t> range;
+  bool sorted;
+};
+
+struct Tally {
+  int64_t below, inside;
+};
+
+// [begin, end) are positions in the source, and in the items that stand for it.
+struct SortLoops {
+  // The range of 64-bit keys.
+  Range<uint64_t> (*wide_range)(const Source&, int64_t begin, int64_t end);
+  // Makes items. 64-bit keys are cut to their digit on `wide`, which is null for the others.
+  void (*encode)(const Source&, const Scale<uint64_t>* wide, Group, int64_t begin, int64_t end,
+                 Item* items);
+  // Writes the values behind items whose keys are whole.
+  void (*decode)(const Source&, const Item* items, Group, int64_t begin, int64_t end, Line values);
+  Survey (*survey)(const Item* items, int64_t count);
+  void (*digits)(const Item* items, int count, const Scale<uint32_t>&, uint16_t* digits);
+  // Sorts each row of at most kMaxNetwork items in all into `to`, and leaves junk in `from`.
+  // Indices must ascend in each row.
+  void (*sort)(Item* from, Item* to, Group);
+  int64_t (*count_nans)(const Source&, int64_t begin, int64_t end);
+  // Counts the keys under `low` and those in [low, high], and lists where the first `room` of the
+  // latter are.
+  Tally (*filter)(const Source&, int64_t begin, int64_t end, uint64_t low, uint64_t high,
+                  uint32_t* positions, int64_t room);
+};
+
+// `count` contiguous lines of `length` elements, at the offsets `lines` from `data`. Each line
+// folds to one result, or if `across`, result j folds element j of every line.
+struct Block {
+  static constexpr int kMinLength = 8;
+  // About this many lines fold across at a time. There are under 256, so a byte can number them.
+  static constexpr int kAcrossLines = 128;
+
+  const void* data;
+  DType dtype;
+  const int64_t* lines;
+  int count, length;
+  bool across;
+};
+
+// What an element x adds to a sum, given a center c for each result. Factors are multiplied.
+enum class Term {
+  Value,
+  Factor,
+  Deviation,         // x - c
+  SquaredDeviation,  // (x - c)^2
+  Exponential,       // exp(x - c), for c >= x
+  Nonzero,
+  Magnitude,
+  Square,
+  Power,  // |x|^p
+};
+
+// The greatest key of (bits & keep) ^ invert, and where it first occurs.
+struct Extreme {
+  uint64_t key;
+  int64_t position;
+};
+
+struct FoldLoops {
+  void (*floats)(const Block&, Term, const double* centers, double p, double* results);
+  void (*integers)(const Block&, bool multiply, uint64_t* results);
+  // Positions count from `first`.
+  void (*extremes)(const Block&, uint64_t keep, uint64_t invert, int64_t first, Extreme* results);
+  // totals[j] += the sum over i of weights[i] * dense[lines[i] + j], for j < width. Weights are
+  // doubles if `dense` is, and otherwise floats.
+  void (*add_weighted)(const void* dense, DType, const int64_t* lines, const void* weights,
+                       int count, int width, double* totals);
+};
+
+struct Loops {
+  SortLoops sort;
+  FoldLoops fold;
+};
+
+namespace portable {
+extern const Loops kLoops;
+}
+
+namespace avx2 {
+extern const Loops kLoops;
+}
+
+// The best that this processor runs, or the portable ones if TIEBREAK_CPU=portable.
+const Loops& loops();
+
+}  // namespace tiebreak::cpu

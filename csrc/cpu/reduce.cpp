@@ -1,0 +1,255 @@
+// Reduce: each fold as one or two passes over a tile of outputs.
+#include <limits>
+
+#include "common/fold.h"
+#include "common/scalar.h"
+#include "cpu/staging.h"
+#include "cpu/tile_folder.h"
+
+namespace tiebreak::cpu {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// An element of a fold takes a fraction of the time of the passes that Team::kGrain is for.
+constexpr int kElementsPerWork = 2;
+
+// Writes result(i) to the outputs of a tile. `offsets` has room for as many.
+template <class T, class Result>
+void write(const Reduce& op, const Rows& out, Span tile, int64_t* offsets, Result result) {
+  T* const data = static_cast<T*>(out.data);
+  if (op.batch.rank == 1) {
+    const int64_t step = out.outer.step[0];
+    for (int i = 0; i < tile.count; ++i) data[(tile.first + i) * step] = T(result(i));
+  } else {
+    list_offsets(op.batch, out.outer, tile.first, tile.count, offsets);
+    for (int i = 0; i < tile.count; ++i) data[offsets[i]] = T(result(i));
+  }
+}
+
+void write_floats(const Reduce& op, Span tile, int64_t* offsets, const double* results) {
+  with_float_type(op.values.dtype, [&](auto tag) {
+    using T = decltype(tag);
+    using Nearest = std::conditional_t<std::is_same_v<T, double>, double, float>;
+    write<T>(op, op.values, tile, offsets, [=](int i) { return Nearest(results[i]); });
+  });
+}
+
+double fold_of_nothing(const Reduce& op) {
+  switch (op.fold) {
+    case Fold::Sum:
+      return 0;
+    case Fold::Prod:
+      return 1;
+    case Fold::LogSumExp:
+      return -kInfinity;
+    case Fold::Norm:
+      return op.parameter < 0 ? kInfinity : 0;
+    default:
+      return std::numeric_limits<double>::quiet_NaN();
+  }
+}
+
+void reduce_nothing(const Reduce& op) {
+  const double result = fold_of_nothing(op);
+  int64_t offset;
+  for (int64_t i = 0; i < op.batch.count(); ++i) {
+    if (is_float(op.x.dtype)) {
+      write_floats(op, {i, 1}, &offset, &result);
+    } else {
+      write<int64_t>(op, op.values, {i, 1}, &offset, [=](int) { return result; });
+    }
+  }
+}
+
+class TileReducer {
+ public:
+  // Each has an element for every result of a block.
+  struct Arrays {
+    double *centers, *totals;
+    Extreme* extremes;
+    int64_t* offsets;
+  };
+
+  static Arrays carve(const FoldPlan& plan, Arena& arena) {
+    const int count = plan.max_results();
+    return {arena.take<double>(count), arena.take<double>(count), arena.take<Extreme>(count),
+            arena.take<int64_t>(count)};
+  }
+
+  TileReducer(const Reduce& op, const TileFolder& folder, const Arrays& arrays, Span tile)
+      : op_(op), folder_(folder), a_(arrays), tile_(tile) {}
+
+  void run() const {
+    if (op_.fold == Fold::Max || op_.fold == Fold::Min) return reduce_extremes();
+    if (!is_float(op_.x.dtype)) return reduce_integers();
+    reduce_floats();
+    write_floats(op_, tile_, a_.offsets, a_.totals);
+  }
+
+ private:
+  void total(Term term) const {
+    const auto leaf = [&](const Block& block, int64_t, double* results) {
+      loops().fold.floats(block, term, a_.centers, op_.parameter, results);
+    };
+    const auto merge = [multiply = term == Term::Factor](double a, double b) {
+      return multiply ? a * b : a + b;
+    };
+    folder_.fold(tile_, leaf, merge, a_.totals);
+  }
+
+  // Finds the first NaN, or else the first greatest or least element or magnitude.
+  void locate(bool least, bool magnitude) const {
+    const uint64_t sign = uint64_t(1) << (8 * size_of(op_.x.dtype) - 1);
+    const uint64_t keep = magnitude ? ~sign : ~uint64_t(0);
+    // Negating a float reverses the order and leaves NaNs the greatest.
+    const uint64_t invert = !least ? 0 : is_float(op_.x.dtype) ? sign : ~uint64_t(0);
+    const auto leaf = [&](const Block& block, int64_t first, Extreme* results) {
+      loops().fold.extremes(block, keep, invert, first, results);
+    };
+    const auto merge = [](Extreme a, Extreme b) { return b.key > a.key ? b : a; };
+    folder_.fold(tile_, leaf, merge, a_.extremes);
+  }
+
+  // Calls use(i, x) with the element at `position(i)` of each of the tile's outputs.
+  template <class T, class Position, class Use>
+  void read(Position position, Use use) const {
+    list_offsets(op_.batch, op_.x.outer, tile_.first, tile_.count, a_.offsets);
+    const T* x = static_cast<const T*>(op_.x.data);
+    for (int i = 0; i < tile_.count; ++i) {
+      use(i, x[a_.offsets[i] + offset_of(op_.reduced, op_.inner, position(i))]);
+    }
+  }
+
+  // Centers each output on its located element, or else on its first.
+  void center(bool located) const {
+    std::fill_n(a_.centers, Block::kMinLength, 0);
+    with_float_type(op_.x.dtype, [&](auto tag) {
+      read<decltype(tag)>([&](int i) { return located ? a_.extremes[i].position : 0; },
+                          [&](int i, double x) { a_.centers[i] = x; });
+    });
+  }
+
+  template <class Finish>
+  void finish(Finish result) const {
+    for (int i = 0; i < tile_.count; ++i) a_.totals[i] = result(a_.totals[i], a_.centers[i]);
+  }
+
+  void reduce_norms() const {
+    const double p = op_.parameter;
+    switch (const NormKind kind = norm_kind(p)) {
+      case NormKind::Count:
+        return total(Term::Nonzero);
+      case NormKind::Absolute:
+        return total(Term::Magnitude);
+      case NormKind::Square:
+      case NormKind::Power:
+        total(kind == NormKind::Square ? Term::Square : Term::Power);
+        return finish([=](double sum, const double&) { return finish_norm(sum, p); });
+      default:
+        locate(kind == NormKind::Least, true);
+        center(true);
+        return finish([](const double&, double extreme) { return std::fabs(extreme); });
+    }
+  }
+
+  void reduce_floats() const {
+    const int64_t count = op_.reduced.count();
+    switch (op_.fold) {
+      case Fold::Sum:
+        return total(Term::Value);
+      case Fold::Prod:
+        return total(Term::Factor);
+      case Fold::Mean:
+        total(Term::Value);
+        return finish([=](double sum, const double&) { return sum / double(count); });
+      case Fold::Norm:
+        return reduce_norms();
+      case Fold::LogSumExp:
+        locate(false, false);
+        center(true);
+        total(Term::Exponential);
+        return finish([](double sum, double greatest) {
+          return std::isfinite(greatest) ? finish_logsumexp(sum, greatest) : greatest;
+        });
+      default:
+        // Measured from an element, the mean of constant data is exact and its variance zero.
+        center(false);
+        total(Term::Deviation);
+        for (int i = 0; i < tile_.count; ++i) a_.centers[i] += a_.totals[i] / double(count);
+        total(Term::SquaredDeviation);
+        return finish(
+            [=, correction = op_.parameter, root = op_.fold == Fold::Std](double sum, double) {
+              return finish_variance(sum, count, correction, root);
+            });
+    }
+  }
+
+  void reduce_integers() const {
+    const bool multiply = op_.fold == Fold::Prod;
+    const auto leaf = [&](const Block& block, int64_t, uint64_t* results) {
+      loops().fold.integers(block, multiply, results);
+    };
+    const auto merge = [=](uint64_t a, uint64_t b) { return multiply ? a * b : a + b; };
+    uint64_t* const totals = reinterpret_cast<uint64_t*>(a_.totals);
+    folder_.fold(tile_, leaf, merge, totals);
+    write<uint64_t>(op_, op_.values, tile_, a_.offsets, [=](int i) { return totals[i]; });
+  }
+
+  void reduce_extremes() const {
+    locate(op_.fold == Fold::Min, false);
+    Extreme* const found = a_.extremes;
+    const auto position = [=](int i) { return found[i].position; };
+    if (op_.indices.data) write<int64_t>(op_, op_.indices, tile_, a_.offsets, position);
+    if (!op_.values.data) return;
+    with_key_type(op_.x.dtype, [&](auto tag) {
+      using Bits = decltype(tag);
+      read<Bits>(position, [=](int i, Bits bits) { found[i].key = bits; });
+      write<Bits>(op_, op_.values, tile_, a_.offsets, [=](int i) { return found[i].key; });
+    });
+  }
+
+  const Reduce& op_;
+  const TileFolder& folder_;
+  const Arrays a_;
+  const Span tile_;
+};
+
+}  // namespace
+
+void run(const Reduce& op, Runtime& runtime) {
+  if (op.reduced.count() == 0) return reduce_nothing(op);
+  const FoldPlan plan(op);
+  const int64_t tiles = plan.tiles().count(), work = op.reduced.count() / kElementsPerWork + 1;
+
+  // Threads take whole tiles, unless those are too few to go round evenly.
+  const Team team(runtime);
+  int batch_parts = int(std::min<int64_t>(team.parts(op.batch.count() * work), tiles));
+  int tile_parts = int(
+      std::min<int64_t>(team.parts(plan.tiles().longest() * work), plan.leaves().count() / 2 + 1));
+  const bool shared =
+      tile_parts > batch_parts || (tile_parts == batch_parts && tiles < 8 * batch_parts);
+  (shared ? batch_parts : tile_parts) = 1;
+  const int parts = batch_parts * tile_parts;
+
+  Arena sizes;
+  TileFolder::carve(plan, sizes);
+  TileReducer::carve(plan, sizes);
+  const Scratch scratch(runtime, parts, sizes.used());
+  TileFolder::Workspace workspaces[Team::kMaxSize];
+  TileReducer::Arrays arrays[Team::kMaxSize];
+  for (int part = 0; part < parts; ++part) {
+    Arena arena = scratch.arena(part);
+    workspaces[part] = TileFolder::carve(plan, arena);
+    arrays[part] = TileReducer::carve(plan, arena);
+  }
+  const Scratch partials(runtime, TileFolder::count_subtrees(plan, tile_parts) - 1,
+                         plan.max_results() * sizeof(Extreme));
+
+  team.split(tiles, batch_parts, [&](int part, int64_t tile, int64_t end) {
+    const TileFolder folder(plan, team, tile_parts, workspaces + part, partials);
+    for (; tile < end; ++tile) TileReducer(op, folder, arrays[part], plan.tiles()[tile]).run();
+  });
+}
+
+}  // namespace tiebreak::cpu

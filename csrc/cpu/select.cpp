@@ -1,0 +1,117 @@
+// TopK and Select. Both name ranks of the stable sort: a long row is sieved for them, and a short
+// one, or one that most of is wanted, is sorted.
+#include <numeric>
+
+#include "cpu/sieve.h"
+
+namespace tiebreak::cpu {
+namespace {
+
+constexpr int64_t kMinSieveLength = 384;
+
+// A row after its sort.
+template <class Key>
+struct SortedRow {
+  Line x;
+  const Item* items;
+  int64_t length;
+  KeyMap<Key> map;
+
+  Key key(int64_t rank) const {
+    if constexpr (sizeof(Key) < 8) return Key(key_of(items[rank]));
+    return map(x.at<Key>(index_of(items[rank])));
+  }
+
+  int64_t count_nans() const {
+    int64_t nans = 0;
+    while (nans < length && map.is_nan(key(length - 1 - nans))) ++nans;
+    return nans;
+  }
+
+  // The last rank of the first of the longest runs of ties.
+  int64_t mode() const {
+    int64_t best = 0, best_ties = 0, ties = 0;
+    Key previous = key(0);
+    for (int64_t rank = 1; rank < length; ++rank) {
+      const Key current = key(rank);
+      ties = (ties + 1) & -int64_t(current == previous);
+      previous = current;
+      best = ties > best_ties ? rank : best;
+      best_ties = std::max(ties, best_ties);
+    }
+    return best;
+  }
+};
+
+// Sorts whole rows and writes `count` ranks of each, from first_rank(SortedRow) on.
+template <class FirstRank>
+void pick_from_sorted(const RowWalk& walk, DType dtype, bool descending, int64_t count,
+                      FirstRank first_rank) {
+  const int64_t size = walk.group_size();
+  with_key_type(dtype, [&](auto tag) {
+    using Key = decltype(tag);
+    walk.run(2 * aligned(size * sizeof(Item)), [&](RowTask& task) {
+      Item* const items = task.arena.take<Item>(size);
+      task.sorter.order({task.x, dtype, descending}, task.group, items,
+                        task.arena.take<Item>(size));
+      const int64_t length = task.group.length;
+      for (int64_t i = 0; i < task.group.rows; ++i) {
+        const Line x{&task.x.at<Key>(i * length), task.x.stride};
+        const SortedRow<Key> row{x, items + i * length, length, {dtype, descending}};
+        const Item* picked = row.items + first_rank(row);
+        for (int64_t j = 0; j < count; ++j) {
+          task.put(i * count + j, x.at<Key>(index_of(picked[j])), index_of(picked[j]));
+        }
+      }
+    });
+  });
+}
+
+// NaNs sort last, so a median that must be a NaN is a rank as well.
+int64_t median_rank(Pick pick, int64_t length, int64_t nans) {
+  if (pick == Pick::Median && nans > 0) return length - nans;
+  return std::max<int64_t>(length - nans - 1, 0) / 2;
+}
+
+int64_t count_nans(const Source& source, int64_t length, const Team& team) {
+  if (!is_float(source.dtype)) return 0;
+  int64_t counts[Team::kMaxSize];
+  team.split(length, [&](int part, int64_t begin, int64_t end) {
+    counts[part] = loops().sort.count_nans(source, begin, end);
+  });
+  return std::accumulate(counts, counts + team.parts(length), int64_t(0));
+}
+
+}  // namespace
+
+void run(const TopK& op, Runtime& runtime) {
+  const int64_t length = op.shape.length;
+  const RowWalk walk(op.shape, op.x, op.values, op.indices, op.k, runtime);
+  if (length < kMinSieveLength || op.k > length / 3) {
+    return pick_from_sorted(walk, op.x.dtype, op.largest, op.k, [](const auto&) { return 0; });
+  }
+  const Sieve sieve(length, 0, op.k, walk.row_parts());
+  walk.run(sieve.scratch_bytes(),
+           [&](RowTask& task) { sieve.run({task.x, op.x.dtype, op.largest}, 0, task); });
+}
+
+void run(const Select& op, Runtime& runtime) {
+  const int64_t length = op.shape.length;
+  const RowWalk walk(op.shape, op.x, op.values, op.indices, 1, runtime);
+  if (length < kMinSieveLength || op.pick == Pick::Mode) {
+    return pick_from_sorted(walk, op.x.dtype, false, 1, [&](const auto& row) {
+      if (op.pick == Pick::Kth) return op.k;
+      return op.pick == Pick::Mode ? row.mode() : median_rank(op.pick, length, row.count_nans());
+    });
+  }
+  const bool kth = op.pick == Pick::Kth;
+  const Sieve sieve(length, kth ? op.k : length / 2, 1, walk.row_parts());
+  walk.run(sieve.scratch_bytes(), [&](RowTask& task) {
+    const Source source{task.x, op.x.dtype, false};
+    if (kth) return sieve.run(source, op.k, task);
+    const int64_t nans = count_nans(source, length, task.sorter.team());
+    sieve.run(source, median_rank(op.pick, length, nans), task);
+  });
+}
+
+}  // namespace tiebreak::cpu

@@ -1,0 +1,223 @@
+// Sums and products of floats. At most kTerms terms meet in float32, in a tree; all else is double.
+#pragma once
+
+#include <math.h>
+
+#include "cpu/loops.h"
+#include "cpu/simd/native.h"
+
+namespace tiebreak::cpu::TIEBREAK_TARGET {
+
+constexpr int kTerms = 8;
+
+using Doubles = Native<double>;
+
+template <class T>
+using AtLeastFloat = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
+template <class V>
+TIEBREAK_HD V magnitude(V x) {
+  using Bits = decltype(x < x);
+  return V(Bits(x) & ~Bits(-V{}));
+}
+
+// exp(x) for x <= 0, to about an ulp. Where that is close to underflow, some number that tiny.
+template <class V>
+TIEBREAK_HD V exponential(V x) {
+  using T = Lane<V>;
+  using Bits = Native<std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>>;
+  constexpr int kFraction = sizeof(T) == 8 ? 52 : 23, kDegree = sizeof(T) == 8 ? 13 : 7;
+  // Adding this rounds to an integer, and leaves that in the last bits.
+  constexpr T kRounder = T(uint64_t(3) << (kFraction - 1));
+  // ln 2, split so that a multiple of the first part is exact.
+  constexpr T kLn2High = 0.693145751953125, kLn2Low = T(1.4286068203094172321e-6);
+
+  x = greater(x, splat<V>(sizeof(T) == 8 ? -700 : -80));
+  const V rounded = x * T(M_LOG2E) + kRounder, twos = rounded - kRounder;
+  const V rest = x - twos * kLn2High - twos * kLn2Low;
+  double factorial = 1;
+#pragma GCC unroll 13
+  for (int k = 2; k <= kDegree; ++k) factorial *= k;
+  V series = splat<V>(T(1 / factorial));
+#pragma GCC unroll 13
+  for (int k = kDegree; k > 0; --k) series = series * rest + T(1 / (factorial /= k));
+  return V(Bits(series) + (Bits(rounded) << kFraction));
+}
+
+// Folds the Terms `K` of elements of type T.
+template <class T, Term K>
+class FloatFold {
+ public:
+  static void run(const Block& block, const double* centers, double p, double* results) {
+    if (block.across) {
+      across(block, centers, p, results);
+    } else {
+      along(block, centers, p, results);
+    }
+  }
+
+ private:
+  // The other terms could overflow or cancel in float32.
+  static constexpr bool kNarrow =
+      K == Term::Value || K == Term::Exponential || K == Term::Nonzero || K == Term::Magnitude;
+  static constexpr bool kCentered =
+      K == Term::Deviation || K == Term::SquaredDeviation || K == Term::Exponential;
+  static constexpr int kIdentity = K == Term::Factor;
+
+  using V = Native<std::conditional_t<kNarrow, AtLeastFloat<T>, double>>;
+  static constexpr int kWidth = kLanes<V>;
+
+  template <class U>
+  static TIEBREAK_HD U combine(U a, U b) {
+    return K == Term::Factor ? a * b : a + b;
+  }
+
+  static TIEBREAK_HD V term(const T* from, V center, double p) {
+    V x = load_as<V>(from);
+    if constexpr (kCentered) x -= center;
+    if constexpr (K == Term::Square || K == Term::SquaredDeviation) return x * x;
+    if constexpr (K == Term::Exponential) return exponential(x);
+    if constexpr (K == Term::Nonzero) return x != 0 ? splat<V>(1) : V{};
+    if constexpr (K == Term::Magnitude) return magnitude(x);
+    if constexpr (K == Term::Power) {
+      for (int i = 0; i < kWidth; ++i) x[i] = pow(fabs(x[i]), p);
+    }
+    return x;
+  }
+
+  // The fold of the terms at at(First) ... at(First + Count - 1).
+  template <int Count, int First = 0, class At>
+  static TIEBREAK_HD V tree(At at, V center, double p) {
+    if constexpr (Count == 1) {
+      return term(at(First), center, p);
+    } else {
+      return combine(tree<Count / 2, First>(at, center, p),
+                     tree<Count / 2, First + Count / 2>(at, center, p));
+    }
+  }
+
+  // A tail is read as the last whole vector of its line. This clears the lanes before the tail.
+  static TIEBREAK_HD V only_last(int count, V v) {
+    V lane{};
+    for (int i = 0; i < kWidth; ++i) lane[i] = Lane<V>(i);
+    return lane < Lane<V>(kWidth - count) ? splat<V>(kIdentity) : v;
+  }
+
+  static TIEBREAK_HD void accumulate(double* totals, V v) {
+    Lane<V> lanes[kWidth];
+    store(lanes, v);
+#pragma GCC unroll 2
+    for (int i = 0; i < kWidth; i += kLanes<Doubles>) {
+      store(totals + i, combine(load<Doubles>(totals + i), load_as<Doubles>(lanes + i)));
+    }
+  }
+
+  static void along(const Block& block, const double* centers, double p, double* results) {
+    const int length = block.length;
+    for (int i = 0; i < block.count; ++i) {
+      const T* x = static_cast<const T*>(block.data) + block.lines[i];
+      const V center = kCentered ? splat<V>(Lane<V>(centers[i])) : V{};
+      double totals[kWidth];
+      for (double& total : totals) total = kIdentity;
+      int j = 0;
+      for (; j + kTerms * kWidth <= length; j += kTerms * kWidth) {
+        accumulate(totals, tree<kTerms>([&](int k) { return x + j + k * kWidth; }, center, p));
+      }
+      if (j < length) {
+        V rest = splat<V>(kIdentity);
+        for (; j + kWidth <= length; j += kWidth) rest = combine(rest, term(x + j, center, p));
+        if (j < length) {
+          rest = combine(rest, only_last(length - j, term(x + length - kWidth, center, p)));
+        }
+        accumulate(totals, rest);
+      }
+#pragma GCC unroll 3
+      for (int half = kWidth / 2; half > 0; half /= 2) {
+        for (int k = 0; k < half; ++k) totals[k] = combine(totals[k], totals[k + half]);
+      }
+      results[i] = totals[0];
+    }
+  }
+
+  template <int Count>
+  static void add_lines(const Block& block, int first, const double* centers, double p,
+                        double* results) {
+    const T* lines[Count];
+    for (int k = 0; k < Count; ++k) {
+      lines[k] = static_cast<const T*>(block.data) + block.lines[first + k];
+    }
+    const int last = block.length - kWidth;
+    for (int next = 0; next < last + kWidth; next += kWidth) {
+      const int j = lesser(next, last);
+      V center{};
+      if constexpr (kCentered) {
+        for (int i = 0; i < kWidth; ++i) center[i] = Lane<V>(centers[j + i]);
+      }
+      V sum = tree<Count>([&](int k) { return lines[k] + j; }, center, p);
+      if (j < next) sum = only_last(j + kWidth - next, sum);
+      accumulate(results + j, sum);
+    }
+  }
+
+  static void across(const Block& block, const double* centers, double p, double* results) {
+    for (int j = 0; j < block.length; ++j) results[j] = kIdentity;
+    int i = 0;
+    for (; i + kTerms <= block.count; i += kTerms) add_lines<kTerms>(block, i, centers, p, results);
+    for (; i < block.count; ++i) add_lines<1>(block, i, centers, p, results);
+  }
+};
+
+inline void fold_floats(const Block& block, Term term, const double* centers, double p,
+                        double* results) {
+  with_float_type(block.dtype, [&](auto tag) {
+    using T = decltype(tag);
+    static constexpr decltype(&FloatFold<T, Term::Value>::run) kByTerm[] = {
+        FloatFold<T, Term::Value>::run,       FloatFold<T, Term::Factor>::run,
+        FloatFold<T, Term::Deviation>::run,   FloatFold<T, Term::SquaredDeviation>::run,
+        FloatFold<T, Term::Exponential>::run, FloatFold<T, Term::Nonzero>::run,
+        FloatFold<T, Term::Magnitude>::run,   FloatFold<T, Term::Square>::run,
+        FloatFold<T, Term::Power>::run,
+    };
+    kByTerm[int(term)](block, centers, p, results);
+  });
+}
+
+// Adds Count vectors of columns to `totals`, for as long as that many are left from column j on.
+template <int Count, class T>
+TIEBREAK_HD int add_weighted_vectors(const T* dense, const int64_t* lines,
+                                     const AtLeastFloat<T>* weights, int count, int j, int width,
+                                     double* totals) {
+  using V = Native<AtLeastFloat<T>>;
+  for (; j + Count * kLanes<V> <= width; j += Count * kLanes<V>) {
+    V sums[Count] = {};
+    for (int i = 0; i < count; ++i) {
+#pragma GCC unroll 8
+      for (int k = 0; k < Count; ++k) {
+        sums[k] += weights[i] * load_as<V>(dense + lines[i] + j + k * kLanes<V>);
+      }
+    }
+    AtLeastFloat<T> lanes[Count * kLanes<V>];
+    memcpy(lanes, sums, sizeof lanes);
+    for (int k = 0; k < Count * kLanes<V>; ++k) totals[j + k] += lanes[k];
+  }
+  return j;
+}
+
+inline void add_weighted(const void* data, DType dtype, const int64_t* lines, const void* factors,
+                         int count, int width, double* totals) {
+  with_float_type(dtype, [&](auto tag) {
+    using T = decltype(tag);
+    const T* dense = static_cast<const T*>(data);
+    const auto* weights = static_cast<const AtLeastFloat<T>*>(factors);
+    int j = add_weighted_vectors<8>(dense, lines, weights, count, 0, width, totals);
+    j = add_weighted_vectors<2>(dense, lines, weights, count, j, width, totals);
+    j = add_weighted_vectors<1>(dense, lines, weights, count, j, width, totals);
+    for (; j < width; ++j) {
+      AtLeastFloat<T> sum = 0;
+      for (int i = 0; i < count; ++i) sum += weights[i] * AtLeastFloat<T>(dense[lines[i] + j]);
+      totals[j] += sum;
+    }
+  });
+}
+
+}  // namespace tiebreak::cpu::TIEBREAK_TARGET

@@ -1,0 +1,192 @@
+// Sorts up to kMaxNetwork items with a bitonic network.
+//
+// The network moves 32-bit words, whatever the key width: a row number, as many leading bits of
+// the key as fit, and a position. The few keys that those bits cannot tell apart are put right
+// afterwards.
+#pragma once
+
+#include "cpu/loops.h"
+#include "cpu/simd/native.h"
+
+namespace tiebreak::cpu::TIEBREAK_TARGET {
+
+// Signed, which SSE2 compares and unsigned it does not.
+using Words = Native<int32_t>;
+
+// A tile is a square of words that is held in registers.
+constexpr int kSide = kLanes<Words>;
+constexpr int kTile = kSide * kSide;
+
+// Runs of items up to this long are sorted by insertion.
+constexpr int kMaxInsertion = 12;
+
+TIEBREAK_HD void exchange(Words& low, Words& high) {
+  const Words least = lesser(low, high);
+  high = greater(low, high);
+  low = least;
+}
+
+TIEBREAK_HD Words reversed(Words v) { return shuffle<FlipLanes<kSide - 1>>(v, v); }
+
+// Sorts each of two bitonic vectors. A zip brings the lanes to compare opposite each other, and
+// the whole round of zips leaves every lane where it began.
+TIEBREAK_HD void merge_lanes(Words& a, Words& b) {
+  if constexpr (kSide == 8) {
+    zip<8, 4>(a, b);
+    exchange(a, b);
+  }
+  zip<4>(a, b);
+  exchange(a, b);
+  zip<4>(a, b);
+  exchange(a, b);
+  zip<4>(a, b);
+  if constexpr (kSide == 8) zip<8, 4>(a, b);
+}
+
+// Exchanges the vectors of a tile that are Distance apart, then half of that, and so on.
+template <int Distance>
+TIEBREAK_HD void merge_vectors(Words* v) {
+  if constexpr (Distance > 0) {
+#pragma GCC unroll 8
+    for (int i = 0; i < kSide; ++i) {
+      if (!(i & Distance)) exchange(v[i], v[i + Distance]);
+    }
+    merge_vectors<Distance / 2>(v);
+  }
+}
+
+// Sorts each bitonic run of Run vectors in a tile.
+template <int Run>
+TIEBREAK_HD void merge_runs(Words* v) {
+  merge_vectors<Run / 2>(v);
+#pragma GCC unroll 4
+  for (int i = 0; i < kSide; i += 2) merge_lanes(v[i], v[i + 1]);
+}
+
+// Sorts runs of Run vectors: each lane on its own, or else as whole runs of sorted vectors.
+template <int Run, bool Whole>
+TIEBREAK_HD void sort_runs(Words* v) {
+  if constexpr (Run > 1) {
+    sort_runs<Run / 2, Whole>(v);
+#pragma GCC unroll 8
+    for (int i = 0; i < kSide; ++i) {
+      if (i & Run / 2) continue;
+      Words& mirror = v[i ^ (Run - 1)];
+      if constexpr (Whole) mirror = reversed(mirror);
+      exchange(v[i], mirror);
+    }
+    if constexpr (Whole) {
+      merge_runs<Run / 2>(v);
+    } else {
+      merge_vectors<Run / 4>(v);
+    }
+  }
+}
+
+TIEBREAK_HD void copy_tile(const Words* from, Words* to) {
+#pragma GCC unroll 8
+  for (int i = 0; i < kSide; ++i) to[i] = from[i];
+}
+
+inline void sort_tile(Words* tile) {
+  Words v[kSide];
+  copy_tile(tile, v);
+  sort_runs<kSide, false>(v);
+  transpose<4>(v);
+  if constexpr (kSide == 8) {
+    transpose<4>(v + 4);
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i) zip<8, 4>(v[i], v[i + 4]);
+  }
+  sort_runs<kSide, true>(v);
+  copy_tile(v, tile);
+}
+
+// `count` vectors fill whole tiles. The network is that of the next power of two, as if the
+// greatest word filled the rest: no exchange would move that filling, so those are left out.
+inline void sort_words(Words* v, int count) {
+  for (int i = 0; i < count; i += kSide) sort_tile(v + i);
+  for (int run = kSide; run < count; run *= 2) {
+    for (int middle = run; middle < count; middle += 2 * run) {
+      const int pairs = lesser(run, count - middle);
+      for (int i = 0; i < pairs; ++i) {
+        Words low = v[middle - 1 - i], high = reversed(v[middle + i]);
+        exchange(low, high);
+        v[middle - 1 - i] = low;
+        v[middle + i] = high;
+      }
+    }
+    for (int distance = run / 2; distance >= kSide; distance /= 2) {
+      for (int i = distance; i < count; i = (i + kSide) | distance) {
+#pragma GCC unroll 8
+        for (int j = 0; j < kSide; ++j) exchange(v[i + j - distance], v[i + j]);
+      }
+    }
+    for (int i = 0; i < count; i += kSide) {
+      Words tile[kSide];
+      copy_tile(v + i, tile);
+      merge_runs<kSide>(tile);
+      copy_tile(tile, v + i);
+    }
+  }
+}
+
+inline void insertion_sort(Item* items, int count) {
+  for (int i = 1; i < count; ++i) {
+    const Item item = items[i];
+    int j = i;
+    for (; j > 0 && items[j - 1] > item; --j) items[j] = items[j - 1];
+    items[j] = item;
+  }
+}
+
+inline void sort_group(Item* from, Item* to, Group group) {
+  const int count = int(group.size());
+  const int padded = (count + kTile - 1) / kTile * kTile;
+  alignas(Words) uint32_t words[kMaxNetwork];
+
+  Range<uint32_t> range;
+  for (int i = 0; i < count; ++i) range.add(words[i] = key_of(from[i]));
+  const int index_bits = bit_width(count - 1);
+  const int digit_bits = 32 - index_bits - bit_width(group.rows - 1);
+  const Scale<uint32_t> scale(range, digit_bits);
+  const uint32_t row_unit = uint32_t(uint64_t(1) << (digit_bits + index_bits));
+  for (int i = 0; i < count; ++i) {
+    words[i] = (group.row_of(i) * row_unit | scale.digit(words[i]) << index_bits | i) ^ 0x80000000;
+  }
+  for (int i = count; i < padded; ++i) words[i] = 0x7fffffff;
+  sort_words(reinterpret_cast<Words*>(words), padded / kSide);
+
+  const uint32_t index_mask = (1u << index_bits) - 1;
+  const auto share_digit = [&](int i) { return (words[i - 1] ^ words[i]) <= index_mask; };
+  for (int i = 0; i < count; ++i) to[i] = from[words[i] & index_mask];
+  if (scale.is_exact()) return;
+
+  // A run with one digit spans fewer keys than this call did, so the recursion ends soon.
+  constexpr int kStretch = 32;
+  for (int i = 1; i < count;) {
+    const int stop = lesser(i + kStretch, count);
+    if (stop == i + kStretch) {
+      uint32_t disorder = 0;
+      for (int j = i; j < i + kStretch; ++j) {
+        disorder |= share_digit(j) & (key_of(to[j - 1]) > key_of(to[j]));
+      }
+      if (!disorder) i = stop;
+    }
+    for (; i < stop; ++i) {
+      if (!(share_digit(i) & (to[i - 1] > to[i]))) continue;
+      int begin = i - 1;
+      while (begin > 0 && share_digit(begin)) --begin;
+      while (i + 1 < count && share_digit(i + 1)) ++i;
+      const int length = i + 1 - begin;
+      if (length <= kMaxInsertion) {
+        insertion_sort(to + begin, length);
+      } else {
+        memcpy(from, to + begin, length * sizeof(Item));
+        sort_group(from, to + begin, Group(1, length));
+      }
+    }
+  }
+}
+
+}  // namespace tiebreak::cpu::TIEBREAK_TARGET

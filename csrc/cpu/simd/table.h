@@ -1,0 +1,20 @@
+// Defines the Loops of the instruction set that TIEBREAK_TARGET names.
+//
+// The linker keeps one copy of an inline function, and might keep the one with instructions that
+// the processor lacks. So the headers in this folder define everything in the target's namespace,
+// and call nothing from outside it but C functions and what is always inlined.
+#pragma once
+
+#include "cpu/simd/exact_folds.h"
+#include "cpu/simd/float_folds.h"
+#include "cpu/simd/keys.h"
+#include "cpu/simd/network.h"
+
+namespace tiebreak::cpu::TIEBREAK_TARGET {
+
+const Loops kLoops = {
+    {wide_range, encode, decode, survey, digits, sort_group, count_nans, filter},
+    {fold_floats, fold_integers, fold_extremes, add_weighted},
+};
+
+}  // namespace tiebreak::cpu::TIEBREAK_TARGET
