@@ -119,7 +119,10 @@ class Call {
     if (aoti_torch_empty_strided(sizes.size(), sizes.data(), strides.data(),
                                  to<int32_t>(from(dtype)), to<int32_t>(from(device_->type())),
                                  device_->index(), &handle) != AOTI_TORCH_SUCCESS) {
-      throw std::runtime_error("tiebreak: out of memory");
+      int64_t count = 1;
+      for (const int64_t size : sizes) count *= size;
+      throw std::runtime_error("tiebreak: out of memory for " + std::to_string(count) +
+                               " elements of " + torch::headeronly::toString(dtype));
     }
     return Tensor(handle);
   }

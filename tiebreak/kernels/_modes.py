@@ -7,12 +7,14 @@ from torch.compiler import is_compiling
 
 from ._checks import HALVES
 
-is_transformed = torch._C._are_functorch_transforms_active
+TRANSFORM_KEY = "FuncTorchDynamicLayerFrontMode"
+outside_transforms = torch._C._DisableFuncTorch
+_is_transformed = torch._C._are_functorch_transforms_active
 
 
 def is_plain_eager() -> bool:
     """False under torch.compile, a torch.func transform or forward-mode differentiation."""
-    return not (is_compiling() or is_transformed() or forward_ad._current_level >= 0)
+    return not (is_compiling() or _is_transformed() or forward_ad._current_level >= 0)
 
 
 def may_need_grad(x: Tensor) -> bool:

@@ -17,13 +17,11 @@ from torch import Tensor
 from . import _checks, _out
 from ._checks import DTYPES
 from ._library import DEVICE_TYPES, load
-from ._modes import is_plain_eager, is_transformed, requantized
+from ._modes import TRANSFORM_KEY, is_plain_eager, requantized
 from ._out import Spec
 
 _LIBRARY = torch.library.Library("tiebreak", "DEF")
 _QUANTIZED = (torch.quint8, torch.qint8, torch.qint32)
-
-Gradient = type[torch.autograd.Function]
 
 
 class Operator:
@@ -58,6 +56,8 @@ class Operator:
         self._tracked = self._transformed = self.kernel
 
         _LIBRARY.impl(name, lambda *args: self._tracked(*args), "CompositeImplicitAutograd")
+        # An autograd.Function must meet a torch.func transform before the dispatcher unwraps it.
+        _LIBRARY.impl(name, lambda *args: self._transformed(*args), TRANSFORM_KEY)
         for op, fake in ((self.kernel, self._allocate), (self.into, lambda *args: None)):
             _LIBRARY.impl(op, _loading(op), "CompositeExplicitAutograd")
             torch.library.register_fake(op, fake, lib=_LIBRARY)
@@ -66,8 +66,9 @@ class Operator:
     def differentiate(self, save: Callable[..., Any], backward: Callable[..., Any]) -> None:
         """Gives the operator a gradient. Forward mode has no rule, and so raises.
 
-        `save(results, *arguments)` returns the tensors to keep. `backward(grads, saved, *settings)`
-        gets the arguments that are no tensors, and returns the leading arguments' gradients.
+        `save(results, *arguments)` returns the tensors to keep. `backward` takes the results'
+        gradients, the first argument's shape, those tensors and the arguments that are no tensors.
+        It returns the gradients of the leading arguments.
         """
         kernel, inputs = self.kernel, self._inputs
 
@@ -106,7 +107,7 @@ class Operator:
             return self._call_into(args, out)
         if is_plain_eager():
             return self._tracked(*args) if self._needs_grad(args) else self.kernel(*args)
-        return self._transformed(*args) if is_transformed() else self.op(*args)
+        return self.op(*args)
 
     def _needs_grad(self, args: tuple[Any, ...]) -> bool:
         if self._inputs == 1:
@@ -182,7 +183,7 @@ class Operator:
     def _returned(self, results: Sequence[Any]) -> Any:
         return results[0] if self._single else tuple(results)
 
-    def _function(self, **methods: Callable[..., Any]) -> Gradient:
+    def _function(self, **methods: Callable[..., Any]) -> type[torch.autograd.Function]:
         def jvp(*_: Any) -> None:
             raise NotImplementedError(
                 "tiebreak.kernels has no forward-mode gradients: use reverse mode"

@@ -3,6 +3,7 @@
 Every refusal comes before the first write or resize.
 """
 
+import inspect
 import math
 import warnings
 from collections.abc import Sequence
@@ -67,7 +68,7 @@ def fill(outs: Outs, results: Sequence[Tensor]) -> None:
                 f"An output with one or more elements was resized from {list(out.shape)} to "
                 f"{list(result.shape)}. Pass an out of the result's shape, or an empty one.",
                 UserWarning,
-                stacklevel=2,
+                stacklevel=_level_of_caller(),
             )
     for out, result in pairs:
         if out.shape != result.shape:
@@ -82,6 +83,14 @@ def deliver(result: Tensor, out: Tensor | None) -> Tensor:
     spec = Spec(result.shape, result.dtype)
     fill(checked(out, [spec], result.device, result.requires_grad), [result])
     return out
+
+
+def _level_of_caller() -> int:
+    """The stack level, for a warning, of the code that called into this package."""
+    frame, level = inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__package__") == __package__:
+        frame, level = frame.f_back, level + 1
+    return level
 
 
 def _unpacked(out: Any, count: int) -> Outs:
@@ -144,5 +153,5 @@ def _outs_overlap(outs: Outs, specs: Sequence[Spec]) -> bool:
             if out.shape == spec.shape
             else ((math.prod(spec.shape),), (1,))
         )
-        cells.append(Cells(start, out.element_size(), *walk))
+        cells.append(Cells(int(start), out.element_size(), *walk))
     return overlap(*cells)

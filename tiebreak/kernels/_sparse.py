@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from . import _checks
+from ._modes import outside_transforms
 from ._operators import CSR_T_MATMUL, SORT_BY_KEY
 
 
@@ -55,7 +56,8 @@ def csr_t_matmul(csr: Tensor, dense: Tensor, *, out: Tensor | None = None) -> Te
 
 def _arrays(csr: Tensor) -> list[Tensor]:
     """torch builds CSR tensors unchecked. Shapes are checked here, and contents by the kernel."""
-    indptr, indices, data = csr.crow_indices(), csr.col_indices(), csr.values()
+    with outside_transforms():  # torch.func cannot wrap a sparse tensor.
+        indptr, indices, data = csr.crow_indices(), csr.col_indices(), csr.values()
     if indptr.shape != (csr.size(0) + 1,):
         raise ValueError(f"malformed CSR: {csr.size(0)} rows, but crow_indices of {indptr.shape}")
     if indices.dim() != 1 or indices.shape != data.shape:
