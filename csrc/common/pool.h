@@ -48,30 +48,48 @@ struct Chain {
     sums[block.begin] = block.sum;
   }
 
+  // Whether `core` is out of order with the block on one side of it, in a run that ends at `limit`.
+  template <Side kSide>
+  TIEBREAK_HD bool is_violated(const Block& core, int32_t limit) const {
+    if (kSide == Side::Left) {
+      return core.begin > limit && model.violates(ending_at(core.begin), core);
+    }
+    return core.end < limit && model.violates(core, starting_at(core.end));
+  }
+
   // Solves the run [begin, end), which must not be empty, from scratch.
   TIEBREAK_HD void solve(int32_t begin, int32_t end) const {
     Block top = single(begin);
     while (true) {
-      if (top.begin > begin && absorb<Side::Left>(top)) continue;
+      if (is_violated<Side::Left>(top, begin)) {
+        top = pool(ending_at(top.begin), top);
+        continue;
+      }
       store(top);
       if (top.end == end) return;
       top = single(top.end);
     }
   }
 
+  struct Progress {
+    int32_t seed;  // Where the block now starts.
+    bool solved;
+  };
+
   // Lets the block at `seed` absorb its violators within [begin, end), where the blocks on each
   // side of it are in order among themselves. To join two solved runs, seed it where the second
-  // begins. Returns -1 when the run is solved, or after `budget` blocks the seed to go on from.
-  TIEBREAK_HD int32_t bridge(int32_t begin, int32_t seed, int32_t end,
-                             int32_t budget = INT32_MAX) const {
+  // begins. It stops after `budget` blocks, and can go on from the seed that it returns.
+  TIEBREAK_HD Progress bridge(int32_t begin, int32_t seed, int32_t end,
+                              int32_t budget = INT32_MAX) const {
     Block core = starting_at(seed);
     int32_t absorbed = 0;
-    while (absorbed < budget && ((core.begin > begin && absorb<Side::Left>(core)) ||
-                                 (core.end < end && absorb<Side::Right>(core)))) {
-      ++absorbed;
+    for (; absorbed < budget; ++absorbed) {
+      const bool left = is_violated<Side::Left>(core, begin);
+      if (!left && !is_violated<Side::Right>(core, end)) break;
+      core = pool(left ? ending_at(core.begin) : core, left ? core : starting_at(core.end));
     }
     if (absorbed > 0) store(core);
-    return absorbed < budget ? -1 : core.begin;
+    return {core.begin, absorbed < budget};
   }
 
  private:
@@ -84,15 +102,10 @@ struct Chain {
     return {position, position + 1, anchor, Model::sum_of(anchor)};
   }
 
-  // Pools `core` with its neighbour on one side if the two are out of order.
-  template <Side kSide>
-  TIEBREAK_HD bool absorb(Block& core) const {
-    const Block low = kSide == Side::Left ? ending_at(core.begin) : core;
-    const Block high = kSide == Side::Left ? core : starting_at(core.end);
-    if (!model.violates(low, high)) return false;
+  TIEBREAK_HD Block pool(const Block& low, const Block& high) const {
+    const Block both = model.join(low, high);
     retire(high.begin);
-    core = model.join(low, high);
-    return true;
+    return both;
   }
 };
 
@@ -113,7 +126,6 @@ class Fit {
     }
   }
 
-  TIEBREAK_HD int32_t begin() const { return block_.begin; }
   TIEBREAK_HD int32_t end() const { return block_.end; }
 
   // A block's exact results lie within its hard ones. Clamping keeps rounding from reordering them.

@@ -1,0 +1,228 @@
+// How the soft kernels cut a batch of rows into tiles, and what the threads of a tile do together.
+//
+// A tile is one thread block's share: several whole rows side by side in slots, or one stretch of a
+// row that is too long for shared memory. Each thread owns a chunk of consecutive positions.
+#pragma once
+
+#include <algorithm>
+
+#include "common/soft.h"
+#include "cuda/launch.cuh"
+
+namespace tiebreak::cuda::soft {
+
+// Odd, so that the chunks of a warp start in different banks of shared memory.
+constexpr int kChunk = 9;
+constexpr int kWarp = 32;
+constexpr int kMaxThreads = 1024;
+
+struct Tiling {
+  RowShape shape;
+  int slots, chunks;  // Rows in a tile, and chunks in a slot.
+  int tiles_per_row;
+  bool interleaved;  // Neighbouring rows are closer in memory than neighbouring elements.
+
+  // `cell_bytes` is the shared memory that a kernel needs for each position.
+  Tiling(const RowShape& shape, const Rows& x, int cell_bytes) : shape(shape) {
+    constexpr int kStaticBytes = 2560, kShortRowThreads = 128, kRowsPerSector = 8;
+    const int room = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - kStaticBytes;
+    const int most = std::min(kMaxThreads, room / (cell_bytes * kChunk));
+    const int64_t rows = shape.batch.count(), row_chunks = ceil_div(shape.length, kChunk);
+    if (row_chunks <= most) {
+      chunks = int(row_chunks);
+      interleaved = rows > 1 && x.outer.step[shape.batch.rank - 1] < x.stride;
+      const int wanted = interleaved ? std::min(kRowsPerSector, most / 2 / chunks) : 1;
+      slots = int(std::min<int64_t>(rows, std::max({1, wanted, kShortRowThreads / chunks})));
+    } else {
+      chunks = shape.length > (1 << 18) && most >= 512 ? 512 : 256;
+      interleaved = false;
+      slots = 1;
+    }
+    tiles_per_row = int(ceil_div(row_chunks, chunks));
+  }
+
+  TIEBREAK_HD bool holds_rows() const { return tiles_per_row == 1; }
+  TIEBREAK_HD int pitch() const { return chunks * kChunk; }
+  // With one to spare, for loops that read ahead.
+  TIEBREAK_HD int cells() const { return slots * pitch() + 1; }
+  unsigned threads() const { return unsigned(ceil_div(slots * chunks, kWarp) * kWarp); }
+  unsigned tiles() const { return unsigned(ceil_div(shape.batch.count(), slots) * tiles_per_row); }
+};
+
+// A place in a tile. Positions count from the tile's origin.
+struct Cell {
+  int slot, position;
+  int base;  // Where the slot begins in shared memory.
+
+  __device__ int index() const { return base + position; }
+};
+
+// The calling block's tile.
+struct Tile {
+  const Tiling& tiling;
+  int64_t first_row;
+  int number;         // Of the tile within its row.
+  int origin;         // The row's position at which it begins.
+  int slots, length;  // What is in use, which is less in the last tile.
+  Cell chunk;         // The start of the calling thread's chunk, which may be unused.
+
+  __device__ explicit Tile(const Tiling& tiling) : tiling(tiling) {
+    first_row = int64_t(blockIdx.x / tiling.tiles_per_row) * tiling.slots;
+    number = blockIdx.x % tiling.tiles_per_row;
+    origin = number * tiling.pitch();
+    slots = int(min(int64_t(tiling.slots), tiling.shape.batch.count() - first_row));
+    length = min(tiling.pitch(), int(tiling.shape.length) - origin);
+    chunk = cell(threadIdx.x / tiling.chunks, threadIdx.x % tiling.chunks * kChunk);
+  }
+
+  __device__ Cell cell(int slot, int position) const {
+    return {slot, position, slot * tiling.pitch()};
+  }
+
+  __device__ bool has_chunk() const { return chunk.slot < slots && chunk.position < length; }
+  __device__ int chunk_end() const { return min(chunk.position + kChunk, length); }
+
+  // Where element `index` of a slot's row lies in a tensor.
+  __device__ int64_t offset(const Rows& rows, int slot, int index) const {
+    return offset_of(tiling.shape.batch, rows.outer, first_row + slot) + index * rows.stride;
+  }
+
+  __device__ int64_t offset(const Rows& rows, const Cell& cell) const {
+    return offset(rows, cell.slot, origin + cell.position);
+  }
+
+  // Calls body(cell) for the calling thread's share of the cells, in an order that coalesces.
+  template <class Body>
+  __device__ void for_cells(const Body& body) const {
+    for (int i = threadIdx.x; i < slots * length; i += blockDim.x) body(nth_cell(i));
+  }
+
+  // As for_cells with put(cell, fetch(cell)), but with all fetches in flight at once.
+  template <class Fetch, class Put>
+  __device__ void fetch_cells(const Fetch& fetch, const Put& put) const {
+    decltype(fetch(chunk)) fetched[kChunk];
+#pragma unroll
+    for (int k = 0; k < kChunk; ++k) {
+      const int i = threadIdx.x + k * blockDim.x;
+      if (i < slots * length) fetched[k] = fetch(nth_cell(i));
+    }
+#pragma unroll
+    for (int k = 0; k < kChunk; ++k) {
+      const int i = threadIdx.x + k * blockDim.x;
+      if (i < slots * length) put(nth_cell(i), fetched[k]);
+    }
+  }
+
+ private:
+  __device__ Cell nth_cell(int i) const {
+    if (tiling.slots == 1) return {0, i, 0};
+    const int period = tiling.interleaved ? slots : length;
+    const int major = int(__fdividef(i + 0.5f, period));  // Exact for numbers this small.
+    const int minor = i - major * period;
+    return tiling.interleaved ? cell(minor, major) : cell(major, minor);
+  }
+};
+
+// Hands out arrays of a tile's dynamic shared memory. Take the widest types first.
+class SharedArrays {
+ public:
+  __device__ explicit SharedArrays(const Tiling& tiling) : cells_(tiling.cells()) {
+    extern __shared__ double memory[];
+    next_ = reinterpret_cast<char*>(memory);
+  }
+
+  template <class T>
+  __device__ T* take() {
+    T* array = reinterpret_cast<T*>(next_);
+    next_ += cells_ * int(sizeof(T));
+    return array;
+  }
+
+ private:
+  int cells_;
+  char* next_;
+};
+
+// Reads and writes any float dtype that widens to Value, which leaves two types to instantiate.
+template <class Value>
+struct Elements {
+  using Bits = std::conditional_t<sizeof(Value) == 8, uint64_t, uint32_t>;
+
+  // Fetching is apart from decoding so that a thread need not wait between loads.
+  __device__ static Bits fetch(const Rows& rows, int64_t offset) {
+    if (is_narrow(rows.dtype)) return static_cast<const uint16_t*>(rows.data)[offset];
+    return static_cast<const Bits*>(rows.data)[offset];
+  }
+
+  __device__ static Value decode(Bits bits, DType dtype) {
+    if (!is_narrow(dtype)) return bit_cast<Value>(bits);
+    const uint16_t narrow = uint16_t(bits);
+    return dtype == DType::F16 ? float(bit_cast<Half>(narrow)) : float(bit_cast<BFloat16>(narrow));
+  }
+
+  __device__ static void write(const Rows& rows, int64_t offset, Value value) {
+    if (is_narrow(rows.dtype)) {
+      static_cast<uint16_t*>(rows.data)[offset] =
+          rows.dtype == DType::F16 ? Half(float(value)).bits : BFloat16(float(value)).bits;
+    } else {
+      static_cast<Value*>(rows.data)[offset] = value;
+    }
+  }
+
+ private:
+  __device__ static bool is_narrow(DType dtype) {
+    return sizeof(Value) == 4 && dtype != DType::F32;
+  }
+};
+
+// Calls body(Value{}) with the type that the elements of a float dtype widen to.
+template <class Body>
+void with_value_type(DType dtype, Body&& body) {
+  return dtype == DType::F64 ? body(double{}) : body(float{});
+}
+
+// The `value` of one thread, for all threads of the block.
+template <class T>
+__device__ T broadcast(const T& value, int thread) {
+  __shared__ T shared;
+  __syncthreads();
+  if (int(threadIdx.x) == thread) shared = value;
+  __syncthreads();
+  return shared;
+}
+
+template <class T>
+__device__ T shuffle(const T& value, int lane) {
+  struct Words {
+    int word[sizeof(T) / sizeof(int)];
+  };
+  Words words = bit_cast<Words>(value);
+#pragma unroll
+  for (int& word : words.word) word = __shfl_sync(~0u, word, lane);
+  return bit_cast<T>(words);
+}
+
+// The join of `initial` and the values of all earlier threads of the block, in order. It ends with
+// no barrier, and begins with none before it reads its arguments.
+template <class T, class Join>
+__device__ T scan_before(T value, const T& initial, const Join& join) {
+  __shared__ T totals[kMaxThreads / kWarp];
+  const int lane = threadIdx.x % kWarp, warp = threadIdx.x / kWarp;
+  const auto scan_lanes = [&](T own, int lanes) {
+#pragma unroll 1
+    for (int distance = 1; distance < lanes; distance *= 2) {
+      const T earlier = shuffle(own, lane - distance);
+      if (lane >= distance && lane < lanes) own = join(earlier, own);
+    }
+    return own;
+  };
+  value = scan_lanes(value, kWarp);
+  __syncthreads();
+  if (lane == kWarp - 1) totals[warp] = value;
+  __syncthreads();
+  const T warps = scan_lanes(lane == 0 || lane > warp ? initial : totals[lane - 1], warp + 1);
+  const T before_warp = shuffle(warps, warp), before_lane = shuffle(value, lane - 1);
+  return lane == 0 ? before_warp : join(before_warp, before_lane);
+}
+
+}  // namespace tiebreak::cuda::soft
