@@ -41,13 +41,23 @@ def runs(rows: np.ndarray) -> Blocks:
 
 
 def tie_leeway(
-    keys: np.ndarray, expected: np.ndarray, actual: np.ndarray, arithmetic: Arithmetic
+    keys: np.ndarray,
+    expected: np.ndarray,
+    actual: np.ndarray,
+    arithmetic: Arithmetic,
+    shared: bool = False,
 ) -> np.ndarray:
-    """The error that is legal if elements of a row with equal keys may trade or mix gradients."""
+    """The error that is legal if elements of a row with equal keys may trade or mix gradients.
+
+    If `expected` has already `shared` one gradient among ties, any of them may have it all.
+    """
     order = stable_order(keys)
     ties = runs(gather(keys, order))
     expected, actual = gather(expected, order).ravel(), gather(actual, order).ravel()
-    low, high = ties.each(expected, np.minimum), ties.each(expected, np.maximum)
+    if shared:
+        low, high = np.minimum(ties.each(expected), 0), np.maximum(ties.each(expected), 0)
+    else:
+        low, high = ties.each(expected, np.minimum), ties.each(expected, np.maximum)
     mixing = np.where(low < high, 2 * arithmetic.result.roundoff * np.maximum(-low, high), 0)
     leeway = mixing + Choice(ties, low, high).leeway(expected, actual, mixing, arithmetic)
     return scatter(leeway.reshape(keys.shape), order, keys.shape[1])
@@ -80,12 +90,13 @@ def moved_gradient(
     if told and (op in ("max", "min") or args.get("stable")):
         return Allowance(expected, free=free)
     if not told and op == "mode":
-        keys = _merged(keys, _multiplicities(keys) == row_max(_multiplicities(keys)))
+        counts = _multiplicities(keys)
+        keys = _merged(keys, counts == row_max(counts))
     if not told and not args.get("sorted", True):
         chosen = gather(keys, result_rows(op, slices, result.indices))
         edge = chosen[:, -1:] if chosen.size else keys
         keys = _merged(keys, keys >= edge if args.get("largest", True) else keys <= edge)
-    leeway = tie_leeway(keys, expected, actual, arithmetic)
+    leeway = tie_leeway(keys, expected, actual, arithmetic, shared=not indexed and op != "msort")
     # A careful kernel sends the gradient to the very elements that it named.
     return Allowance(expected, LOOSE * leeway if told else leeway, free=free)
 

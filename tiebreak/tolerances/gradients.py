@@ -115,11 +115,11 @@ def _norm(call: Backward, expected: np.ndarray) -> Extra:
     norm, norm_error = call.saved_result()
     if math.isinf(p):
         signs, tied = np.sign(call.rows), sizes == norm
-        shared = tie_leeway(
-            tied.view(np.uint8), signs * expected, signs * call.actual, call.arithmetic
+        leeway = tie_leeway(
+            tied.view(np.uint8), signs * expected, signs * call.actual, call.arithmetic, shared=True
         )
         too_many = tied.sum(axis=1, keepdims=True) > call.arithmetic.result.largest
-        return LOOSE * tied * np.where(norm == 0, scale, shared), spoiled | too_many
+        return LOOSE * tied * np.where(norm == 0, scale, leeway), spoiled | too_many
     relative = norm_error / norm
     exponent = -np.log1p(-np.minimum(relative, 1)) + call.v
     steps = [norm, sizes / norm]

@@ -11,6 +11,8 @@ from refimpl.sparse import Products
 from tiebreak.tolerances.allowance import LOOSE, TIGHT, Allowance, Arithmetic, row_any, row_sum
 from tiebreak.tolerances.summation import Summation, careful_depth
 
+_THREADED_LENGTH = 32768
+
 
 def sparse_product(products: Products, arithmetic: Arithmetic) -> Allowance:
     terms = Summation(products.terms, arithmetic, products.add_up, products.spread)
@@ -18,7 +20,14 @@ def sparse_product(products: Products, arithmetic: Arithmetic) -> Allowance:
 
 
 def total(rows: np.ndarray, args: Args, arithmetic: Arithmetic) -> Allowance:
-    return _plain_sum(folds.total(rows)[:, None], Summation(rows, arithmetic))
+    terms, result = Summation(rows, arithmetic), arithmetic.result
+    plain = _plain_sum(folds.total(rows)[:, None], terms)
+    if result.digits >= 24 or len(rows) != 1 or rows.size < _THREADED_LENGTH:
+        return plain
+    # PyTorch shares one long sum among threads, and rounds each share to the 16-bit dtype.
+    shares = LOOSE * np.where(terms.is_exact(result), 0, result.roundoff * terms.mass)
+    overflows = LOOSE & (terms.reach + shares > result.largest) & ~terms.has_nan
+    return Allowance(plain.expected, plain.error + shares, plain.overflows | overflows)
 
 
 def _plain_sum(expected: np.ndarray, terms: Summation) -> Allowance:
@@ -99,7 +108,8 @@ def standard_deviation(rows: np.ndarray, args: Args, arithmetic: Arithmetic) -> 
 def norm(rows: np.ndarray, args: Args, arithmetic: Arithmetic) -> Allowance:
     p, u = args.get("p", 2), arithmetic.u
     if p == 0:
-        return total((rows != 0).astype(rows.dtype), args, arithmetic)
+        ones = (rows != 0).astype(rows.dtype)
+        return _plain_sum(row_sum(ones), Summation(ones, arithmetic))
     expected = folds.norm(rows, p)[:, None]
     if math.isinf(p):
         return Allowance(expected)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from refimpl.dtypes import FORMATS
 from refimpl.isotonic import Blocks, Pools
 from refimpl.soft import SoftRank, SoftSort
 from tiebreak.tolerances.allowance import LOOSE, Allowance, Arithmetic, row_any, row_max
@@ -22,6 +23,9 @@ class SoftBounds:
         self.size_a, self.size_b = (self._row_max(abs(values)) for values in problem.pair)
         self.magnitude = self.size_a / problem.strength + self.size_b + self.logs
         self.unit = arithmetic.u * self.magnitude + arithmetic.tiny() * (1 + 1 / problem.strength)
+        # A level may also be a difference of prefix sums, if those are in float64.
+        self.prefix_error = n * FORMATS["float64"].roundoff * self.magnitude
+        self.slack = ROUNDOFFS * self.unit + 2 * self.prefix_error
         # Only Tiebreak's own definition speaks of non-finite input.
         self.unpromised = self._row_any(~call.finite) | (
             n * self.magnitude > arithmetic.accumulator.largest
@@ -30,7 +34,7 @@ class SoftBounds:
     def values(self) -> Allowance:
         call, pools = self.call, Pools(self.call.problem)
         expected = np.where(call.spoiled, np.nan, call.values(pools.settle()))
-        loose = self._drift(pools.settle(-ROUNDOFFS * self.unit))
+        loose = self._drift(pools.settle(-self.slack))
         if call.ranks and call.problem.kl:
             loose = expected * np.expm1(loose)
         largest = self._row_max(np.where(call.finite, abs(expected), 0))
@@ -41,10 +45,9 @@ class SoftBounds:
     def gradient(self, upstream: np.ndarray, actual: np.ndarray) -> Allowance:
         call, pools = self.call, Pools(self.call.problem)
         # A careful kernel sees only distances within blocks, which b bounds.
-        careful_unit = np.minimum(self.arithmetic.u * (self.size_b + self.logs), self.unit)
-        finest, fine, exact, coarse, coarsest = (
-            pools.settle(ROUNDOFFS * slack)
-            for slack in (self.unit, careful_unit, 0 * self.unit, -careful_unit, -self.unit)
+        careful_slack = ROUNDOFFS * self.arithmetic.u * (self.size_b + self.logs)
+        finest, fine, exact, coarse, coarsest = map(
+            pools.settle, (self.slack, careful_slack, None, -careful_slack, -self.slack)
         )
         expected = np.where(call.spoiled, np.nan, call.gradient(exact, upstream))
         weights = call.weights(exact)
@@ -52,7 +55,7 @@ class SoftBounds:
             self._gradient_error(bracket, drift, weights, upstream, expected, actual)
             for bracket, drift in (
                 ((finest, coarsest), self._drift(coarsest)),
-                ((fine, coarse), ROUNDOFFS * careful_unit),
+                ((fine, coarse), careful_slack),
             )
         )
         free = (LOOSE & self.unpromised) | self._row_any(~np.isfinite(upstream))
@@ -64,7 +67,7 @@ class SoftBounds:
 
     def _drift(self, coarse: Blocks) -> np.ndarray:
         """The error of a level that is summed in order over the largest block it may be part of."""
-        return (ROUNDOFFS + coarse.spread(coarse.sizes)) * self.unit
+        return (ROUNDOFFS + coarse.spread(coarse.sizes)) * self.unit + 2 * self.prefix_error
 
     def _gradient_error(
         self,

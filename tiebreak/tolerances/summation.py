@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from refimpl.dtypes import Format
 from tiebreak.tolerances.allowance import TIGHT, Arithmetic, power_of_two_above, row_sum
 
 Regroup = Callable[[np.ndarray], np.ndarray]
@@ -50,10 +51,11 @@ class Summation:
         """What is lost if every term and every partial sum underflows."""
         return self.count * self.mass.dtype.type(2 * self._arithmetic.tiny())
 
-    def is_exact(self) -> np.ndarray:
-        """Whether the accumulator holds every partial sum, whatever the order."""
-        quantum = power_of_two_above(self.reach) * self._arithmetic.accumulator.roundoff
-        units = self._sizes / self._spread(np.maximum(quantum, self._arithmetic.tiny()))
+    def is_exact(self, within: Format | None = None) -> np.ndarray:
+        """Whether a format, by default the accumulator's, holds every partial sum in any order."""
+        within = within or self._arithmetic.accumulator
+        quantum = power_of_two_above(self.reach) * within.roundoff
+        units = self._sizes / self._spread(np.maximum(quantum, self._arithmetic.tiny(within)))
         return self._add_up(units != np.rint(units)) == 0
 
     def sharpened(self, error: np.ndarray) -> np.ndarray:
