@@ -59,8 +59,8 @@ def _string(fields: Mapping[str, Any], key: str, default: str | None = None) -> 
 
 def _rules(fields: Mapping[str, Any], choices: Collection[str] | None) -> frozenset[str]:
     listed = fields.get("rule")
-    names = listed if isinstance(listed, list) and listed else [listed]
-    names = [_string({"rule": name}, "rule").lower() for name in names]
+    given = listed if isinstance(listed, list) and listed else [listed]
+    names = [_string({"rule": name}, "rule").lower() for name in given]
     if choices is None:
         return frozenset(names)
     return frozenset(one_of("rule", name, [*choices, "crash", "timeout"]) for name in names)

@@ -1,7 +1,7 @@
 """Applying known failures to a run's verdicts, and noticing those that no longer happen."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,11 @@ from tiebreak.known.entries import Entry, parse_entries, read_text
 from tiebreak.ops import all_ops
 from tiebreak.report import Report
 from tiebreak.verdicts import FAILING, JUDGED, Verdict
+
+
+def broken_rules(verdict: Verdict) -> set[str]:
+    """The rules that entries must list. A crash or a timeout that names none is its own rule."""
+    return set(verdict.rules or [verdict.status] * (verdict.status in FAILING))
 
 
 def _admits(query: Query, **factors: str) -> bool:
@@ -35,14 +40,20 @@ class _Watch:
         """Whether a run with these settings holds every case that could show the failure."""
         if settings.get("case") or settings.get("suites"):
             return False
-        if (settings.get("tier") or "quick") not in (self.entry.tier, "full"):
+        query, tier = self.entry.query, settings.get("tier") or "quick"
+        if tier != self.entry.tier and (self.entry.tier, tier) != ("quick", "full"):
             return False
-        query = self.entry.query
-        ops = {op for op in all_ops() if _admits(query, op=op)}
-        types = {name for name in dtypes.REAL if _admits(query, dtype=name, kind=dtypes.KIND[name])}
-        return ops <= set(settings.get("ops") or ops) and types <= set(
-            settings.get("dtypes") or types
-        )
+        ops = [op for name, op in all_ops().items() if _admits(query, op=name)]
+        needed = {
+            "ops": {op.name for op in ops},
+            "dtypes": {
+                name
+                for op in ops
+                for name in op.dtypes
+                if _admits(query, dtype=name, kind=dtypes.KIND[name])
+            },
+        }
+        return all(names <= set(settings.get(key) or names) for key, names in needed.items())
 
 
 def _holds(entry: Entry, version: str | None, path: Path) -> bool:
@@ -56,9 +67,11 @@ def _holds(entry: Entry, version: str | None, path: Path) -> bool:
 
 
 class KnownFailures:
-    def __init__(self, name: str, entries: Collection[Entry]) -> None:
-        self._name = name
-        self._watches = [_Watch(entry) for entry in entries]
+    """The entries of one file that hold for one version of the backend."""
+
+    def __init__(self, path: Path, entries: Iterable[Entry], version: str | None) -> None:
+        self._name = path.name
+        self._watches = [_Watch(entry) for entry in entries if _holds(entry, version, path)]
         self._by_op = {
             op: [watch for watch in self._watches if _admits(watch.entry.query, op=op)]
             for op in all_ops()
@@ -68,17 +81,16 @@ class KnownFailures:
     def load(
         path: str | os.PathLike[str], version: str | None, rules: Collection[str] | None = None
     ) -> "KnownFailures":
-        """The file's entries that hold for this version of the backend."""
+        """Read a file. Its rule names are checked if `rules` is given."""
         file = Path(path)
-        entries = parse_entries(read_text(file)[0], file, rules)
-        return KnownFailures(file.name, [e for e in entries if _holds(e, version, file)])
+        return KnownFailures(file, parse_entries(read_text(file)[0], file, rules), version)
 
     def apply(self, verdict: Verdict) -> Verdict:
         """The verdict, as `known` if it fails and the entries cover every rule that it breaks."""
         if verdict.status not in JUDGED:
             return verdict
         failing = verdict.status in FAILING
-        broken = set(verdict.rules or [verdict.status] * failing)
+        broken = broken_rules(verdict)
         # A pass is news only to an entry that has seen nothing yet, so most need no parsing.
         watches = [
             watch
@@ -102,26 +114,32 @@ class KnownFailures:
             return replace(verdict, status="known", message="; ".join(reasons))
         return verdict
 
-    def stale(self, partial: bool = False) -> list[str]:
-        """A complaint for each entry whose cases ran and kept its rules. None if `partial`."""
-        return [] if partial else [text for text, stale in self._votes({}).items() if stale]
+    def stale_entries(self, report: Report) -> list[Entry]:
+        """The entries whose cases all ran in this run and kept their rules."""
+        if report.settings.get("shard") not in (None, "1/1"):
+            return []
+        return [watch.entry for watch in self._witnessed(report) if not watch.broken]
 
     def conclude(self, report: Report) -> None:
-        """Fail a finished run for its stale entries. A shard leaves that to the merge."""
-        if not report.complete:
-            return
-        votes = self._votes(report.settings)
-        if report.settings.get("shard") in (None, "1/1"):
-            report.problems += [text for text, stale in votes.items() if stale]
-        else:
-            report.stale_votes = votes
+        """Fail a finished run for its stale entries. A shard only votes, for the merge to count."""
+        report.problems += map(self._complaint, self.stale_entries(report))
+        if report.settings.get("shard"):
+            report.stale_votes = {
+                self._complaint(watch.entry): not watch.broken for watch in self._witnessed(report)
+            }
 
-    def _votes(self, settings: Mapping[str, Any]) -> dict[str, bool]:
-        return {
-            f"{self._name}: {watch.entry} is stale: its cases ran and none broke "
-            f"{' or '.join(sorted(watch.entry.rules))}. Remove it, or give it versions.": (
-                not watch.broken
-            )
+    def _witnessed(self, report: Report) -> list[_Watch]:
+        return [
+            watch
             for watch in self._watches
-            if (watch.passed or watch.broken) and watch.ran_in_full(settings)
-        }
+            if report.complete
+            and (watch.passed or watch.broken)
+            and watch.ran_in_full(report.settings)
+        ]
+
+    def _complaint(self, entry: Entry) -> str:
+        rules = " or ".join(sorted(entry.rules))
+        return (
+            f"{self._name}: {entry} is stale: its cases ran and none broke {rules}. "
+            "Remove it, or give it versions."
+        )

@@ -1,12 +1,13 @@
 """Sums over a report's verdicts, for the forms that people read."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from tiebreak.report.ledger import Outcome
 from tiebreak.report.model import Report
+from tiebreak.report.text import in_words, some
 from tiebreak.verdicts import FAILING, JUDGED, Finding, Verdict
 
 Key = TypeVar("Key", bound=Hashable)
@@ -32,15 +33,25 @@ class Tally:
             return "fail"
         return next((status for status in ("known", "warn", "pass") if self.counts[status]), "none")
 
+    @property
+    def brief(self) -> str:
+        """The count that goes with the tone, such as "3 fail"."""
+        if self.tone == "none":
+            return "unsupported" if set(self.counts) == {"unsupported"} else "not run"
+        return f"{self.failed or self.counts[self.tone]:,} {self.tone}"
+
+    def __str__(self) -> str:
+        return in_words(self.counts)
+
 
 @dataclass
 class Reason:
     """Cases that were set aside for one reason."""
 
-    status: str
     text: str
     cases: int = 0
     ops: list[str] = field(default_factory=list)
+    suites: list[str] = field(default_factory=list)
 
 
 def tallies(report: Report, key: Callable[[Outcome], Key]) -> dict[Key, Tally]:
@@ -53,25 +64,50 @@ def tallies(report: Report, key: Callable[[Outcome], Key]) -> dict[Key, Tally]:
     return dict(sums)
 
 
-def _reasons(report: Report, of: Callable[[Outcome], list[tuple[str, str]]]) -> list[Reason]:
-    reasons: dict[tuple[str, str], Reason] = {}
+def _reasons(report: Report, texts: Callable[[Outcome], Iterable[str]]) -> list[Reason]:
+    reasons: dict[str, Reason] = {}
     for outcome, batch in report.ledger:
-        for key in of(outcome):
-            reason = reasons.setdefault(key, Reason(*key))
+        for text in texts(outcome):
+            reason = reasons.setdefault(text, Reason(text))
             reason.cases += batch.count
             if outcome.op not in reason.ops:
                 reason.ops.append(outcome.op)
+            if outcome.suite not in reason.suites:
+                reason.suites.append(outcome.suite)
     return sorted(reasons.values(), key=lambda reason: -reason.cases)
 
 
-def reasons(report: Report, *statuses: str) -> list[Reason]:
-    """Why cases have these statuses, the commonest reason first."""
-    return _reasons(report, lambda o: [(o.status, o.message)] if o.status in statuses else [])
+def set_aside(report: Report) -> dict[str, list[Reason]]:
+    """Under each title that has any, why cases or rules did not count. Commonest reasons first."""
+    titled = {
+        "Known failures": _reasons(report, lambda o: [o.message] * (o.status == "known")),
+        "Unsupported": _reasons(report, lambda o: [o.message] * (o.status == "unsupported")),
+        "Not run": _reasons(report, lambda o: [o.message] * (o.status == "not-run")),
+        "Rules not judged": _reasons(report, lambda o: o.skipped),
+    }
+    return {title: reasons for title, reasons in titled.items() if reasons}
 
 
-def skipped_rules(report: Report) -> list[Reason]:
-    """The rules that applied to some cases but could not be judged there."""
-    return _reasons(report, lambda outcome: [("skipped", rule) for rule in outcome.skipped])
+def side_by_side(reports: Iterable[Report]) -> dict[str, list[Tally]]:
+    """For each op of any report, its tally in every report."""
+    columns = [tallies(report, lambda outcome: outcome.op) for report in reports]
+    ops = sorted(set().union(*columns))
+    return {op: [column.get(op, Tally()) for column in columns] for op in ops}
+
+
+def subject(report: Report) -> str:
+    """What was judged, such as "torch 2.13.0"."""
+    return f"{report.backend} {report.settings.get('version') or ''}".strip()
+
+
+def scope(report: Report) -> list[str]:
+    """The settings that say how much the result covers, a few words each."""
+    words = []
+    for name in ("device", "tier", "contract", "shard", "ops", "dtypes", "suites", "case"):
+        if value := report.settings.get(name):
+            listed = isinstance(value, list | tuple)
+            words.append(f"{name} {some(list(map(str, value))) if listed else value}")
+    return words + ["strict"] * bool(report.settings.get("strict")) + [f"{report.seconds:.1f} s"]
 
 
 def _unexplained(report: Report) -> Iterator[Finding]:

@@ -29,7 +29,7 @@ _PLAIN = {
 
 def _fallback(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
-        return {name: getattr(value, name) for name in _hints(type(value))}
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     return str(value)  # A setting such as a path.
 
 
@@ -94,7 +94,8 @@ def _typed(value: Any, kind: Any) -> Any:
     if origin is dict and isinstance(value, dict):
         return {key: _typed(item, inner[1]) for key, item in value.items()}
     if origin is None and _hints(kind) and isinstance(value, dict):
-        return kind(**{name: _typed(value[name], hint) for name, hint in _hints(kind).items()})
+        hints = _hints(kind)
+        return kind(**{name: _typed(value[name], hints[name]) for name in hints if name in value})
     raise TypeError(f"{value!r:.60} is not a {kind.__name__}")
 
 
@@ -121,9 +122,14 @@ def _rebuild(document: dict[str, Any]) -> Report:
     return report
 
 
+def locate(path: str | os.PathLike[str]) -> Path:
+    """The report.json that a path to it, or to its folder, means."""
+    return Path(path, FILE_NAME) if os.path.isdir(path) else Path(path)
+
+
 def read_report(path: str | os.PathLike[str]) -> Report:
     """Read a report.json, or the one in a report folder."""
-    file = Path(path, FILE_NAME) if os.path.isdir(path) else Path(path)
+    file = locate(path)
     try:
         document = json.loads(file.read_bytes())
     except OSError as error:

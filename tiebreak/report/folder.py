@@ -1,7 +1,9 @@
 """The report folder."""
 
 import os
+import re
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from tiebreak.errors import UsageError
@@ -28,6 +30,39 @@ def prepare_folder(path: str | os.PathLike[str]) -> None:
 
 
 def write_report(report: Report, path: str | os.PathLike[str]) -> None:
-    """Write every form of the report into a folder."""
+    """Write every form of the report into a folder. If that fails, the old files stay."""
+    from tiebreak.report import coverage, junit, markdown, pages
+
     prepare_folder(path)
-    write_files({Path(path, document.FILE_NAME): map(str.encode, document.render(report, []))})
+    measured = coverage.measure(report)
+    texts = (
+        [pages.render_page(report, measured)],
+        [markdown.render(report, measured)],
+        [junit.render(report)],
+        [pages.render_badge(report)],
+        document.render(report, measured),
+    )
+    files = zip(FILES, texts, strict=True)
+    write_files({Path(path, name): map(str.encode, pieces) for name, pieces in files})
+
+
+def write_side_by_side(reports: Mapping[str, Report], path: str | os.PathLike[str]) -> None:
+    """Write a page and a summary that compare runs, and each run's report in a folder below."""
+    from tiebreak.report import markdown, pages
+
+    prepare_folder(path)
+    if Path(path, document.FILE_NAME).exists():
+        raise UsageError(f"{path} holds the report of one run; choose another folder")
+    folders: list[str] = []
+    for title, report in reports.items():
+        folder = "-".join(re.findall(r"[a-z0-9]+", title.lower()))[-80:] or "backend"
+        while folder in folders:
+            folder += "_"
+        folders.append(folder)
+        write_report(report, Path(path, folder))
+    write_files(
+        {
+            Path(path, "index.html"): [pages.render_side_by_side(reports, folders).encode()],
+            Path(path, "summary.md"): [markdown.render_side_by_side(reports).encode()],
+        }
+    )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tiebreak.report.ledger import Ledger, Outcome
-from tiebreak.report.text import clip, counted, headline, printable
+from tiebreak.report.text import clip, counted, headline, in_words, printable
 from tiebreak.verdicts import FAILING, JUDGED, STATUSES, Finding, Verdict
 
 # Verdicts whose message is about one case. They are kept whole, beside their place in the ledger.
@@ -109,9 +109,7 @@ class Report:
 
     @property
     def tally(self) -> str:
-        """The counts in words, such as "1,200 pass, 3 fail"."""
-        counts = [f"{count:,} {status}" for status, count in self.counts.items() if count]
-        return ", ".join(counts) or "no cases"
+        return in_words(self.counts)
 
     def __str__(self) -> str:
         details = [*self.problems]

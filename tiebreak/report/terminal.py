@@ -1,14 +1,17 @@
 """The summary that ends a run in the terminal."""
 
+from collections import defaultdict
+
 from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from tiebreak.report import digest
+from tiebreak.report.changes import REGRESSIONS, Change, Changes
 from tiebreak.report.model import Report
 from tiebreak.report.text import clip, counted, fraction, headline, printable, some
-from tiebreak.verdicts import FAILING, STATUSES, Excerpt, Finding
+from tiebreak.verdicts import FAILING, STATUSES, Excerpt, Finding, Verdict
 
 _IN_FULL = 5  # Findings shown with their values. The rest get two lines each.
 _IN_BRIEF = 30
@@ -96,8 +99,6 @@ def _print_findings(report: Report, console: Console) -> None:
 
 
 def _print_reasons(title: str, reasons: list[digest.Reason], console: Console) -> None:
-    if not reasons:
-        return
     console.print(_text(title, "bold"))
     grid = Table.grid(padding=(0, 2))
     grid.add_column(justify="right", no_wrap=True)
@@ -115,17 +116,45 @@ def print_summary(report: Report, console: Console) -> None:
         console.print(_op_table(report))
         console.print()
     _print_findings(report, console)
-    _print_reasons("Known failures", digest.reasons(report, "known"), console)
-    _print_reasons("Unsupported", digest.reasons(report, "unsupported"), console)
-    _print_reasons("Not run", digest.reasons(report, "not-run"), console)
-    _print_reasons("Rules not judged", digest.skipped_rules(report), console)
+    for title, reasons in digest.set_aside(report).items():
+        _print_reasons(title, reasons, console)
     for note in report.notes:
         console.print(_text(f"Note: {note}", "dim"))
     for problem in report.problems:
         console.print(_text("PROBLEM", _STYLES["fail"]), _text(problem))
+    console.print()
+    print_conclusion(digest.subject(report), report, console)
+
+
+def print_conclusion(name: str, report: Report, console: Console) -> None:
     style = {0: "bold green", 1: "bold red"}.get(report.exit_code, "bold yellow")
     console.print(
-        _text(f"\n{report.backend} {report.conclusion}:", style),
+        _text(f"{name} {report.conclusion}:", style),
         _text(f"{report.tally} in {report.seconds:.1f} s"),
         soft_wrap=True,
     )
+
+
+def _print_change(change: Change, verdicts: list[Verdict], console: Console) -> None:
+    style = "bold red" if change in REGRESSIONS else "bold green" * (change is Change.FIXED)
+    console.print(_text(f"{change.value}: {counted(len(verdicts), 'case')}", style))
+    if change is Change.NOT_JUDGED:
+        _indented(console, _text(some(sorted({verdict.op for verdict in verdicts})), "dim"))
+        return
+    causes = defaultdict(list)
+    for verdict in verdicts:
+        causes[verdict.op, verdict.rule or verdict.status].append(verdict)
+    for (op, rule), alike in sorted(causes.items()):
+        example = _text(f"such as {alike[0].case_id}", "dim")
+        console.print(_text(f"  {op} [{rule}] {len(alike):,},"), example, soft_wrap=True)
+        if change in REGRESSIONS:
+            _indented(console, _text(f"  {clip(alike[0].message, 200)}"))
+
+
+def print_changes(old: Report, new: Report, changes: Changes, console: Console) -> None:
+    for age, report in (("Old", old), ("New", new)):
+        print_conclusion(f"{age}: {digest.subject(report)}", report, console)
+    for change, verdicts in changes.cases.items():
+        _print_change(change, verdicts, console)
+    found = counted(changes.regressions, "regression") if changes.regressions else "No regressions"
+    console.print(_text(f"{found}; {counted(changes.compared, 'case')} judged in both.", "bold"))

@@ -2,8 +2,9 @@
 
 import re
 import sys
+from collections.abc import Mapping
 
-from tiebreak.verdicts import Finding
+from tiebreak.verdicts import STATUSES, Finding
 
 # What XML forbids, a terminal would obey, or UTF-8 cannot encode; and marks that reorder text.
 _UNPRINTABLE = re.compile(
@@ -28,6 +29,11 @@ def some(names: list[str], limit: int = 6) -> str:
     """The first few names, and how many more there are."""
     rest = len(names) - limit
     return ", ".join(names) if rest < 2 else f"{', '.join(names[:limit])} and {rest:,} more"
+
+
+def in_words(counts: Mapping[str, int]) -> str:
+    """Counts of statuses, such as "1,200 pass, 3 fail"."""
+    return ", ".join(f"{counts[s]:,} {s}" for s in STATUSES if counts[s]) or "no cases"
 
 
 def headline(finding: Finding) -> str:
