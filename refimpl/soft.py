@@ -196,7 +196,8 @@ class SoftSort(SoftOp):
 
     def values(self, blocks: Blocks) -> np.ndarray:
         residuals, centre_b = self.problem.residuals(blocks)
-        return self.sign * np.where(self.finite, residuals[0] + centre_b, self.ordered)
+        projection = np.where(self.finite, residuals[0] + centre_b, self.ordered)
+        return self.sign * projection + 0.0  # Adding zero undoes the negation of a zero.
 
     def weights(self, blocks: Blocks) -> np.ndarray:
         """The share that each input has in the centre of its block."""
