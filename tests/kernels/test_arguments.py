@@ -139,6 +139,7 @@ def test_what_is_no_strided_tensor_is_refused(call, distinct):
 def test_numpy_scalars_are_accepted(distinct):
     x = distinct(3, 4)
     assert_close(kernels.topk(x, np.int64(2), np.int32(0)), torch.topk(x, 2, 0))
+    assert_close(kernels.amax(x, np.int64(0)), torch.amax(x, 0))
     assert_close(kernels.soft_sort(x, "kl", np.float32(0.5)), kernels.soft_sort(x, "kl", 0.5))
 
 

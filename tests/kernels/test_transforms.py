@@ -142,6 +142,12 @@ def test_compile_takes_func_transforms(compiled, distinct):
     assert_close(compiled(per_sample)(x), per_sample(x))
 
 
+def test_compile_breaks_its_graph_at_the_sparse_product(compiled, distinct):
+    matrix, dense = distinct(3, 4).triu(), distinct(3, 5)
+    product = compiled(kernels.csr_t_matmul, fullgraph=False)
+    assert_close(product(matrix.to_sparse_csr(), dense), matrix.t() @ dense)
+
+
 def test_compile_takes_out(compiled, distinct):
     x = distinct(3, 4)
     out = (x.new_empty(4, 3).t(), x.long())

@@ -1,5 +1,7 @@
 """Which of PyTorch's modes a call is under. The private torch names that we need are all here."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
@@ -8,13 +10,16 @@ from torch.compiler import is_compiling
 from ._checks import HALVES
 
 TRANSFORM_KEY = "FuncTorchDynamicLayerFrontMode"
-outside_transforms = torch._C._DisableFuncTorch
 _is_transformed = torch._C._are_functorch_transforms_active
 
 
 def is_plain_eager() -> bool:
     """False under torch.compile, a torch.func transform or forward-mode differentiation."""
     return not (is_compiling() or _is_transformed() or forward_ad._current_level >= 0)
+
+
+def outside_transforms() -> AbstractContextManager[None]:
+    return torch._C._DisableFuncTorch() if _is_transformed() else nullcontext()
 
 
 def may_need_grad(x: Tensor) -> bool:

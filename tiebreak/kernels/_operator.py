@@ -110,9 +110,10 @@ class Operator:
         return self.op(*args)
 
     def _needs_grad(self, args: tuple[Any, ...]) -> bool:
-        if self._inputs == 1:
-            return args[0].requires_grad and self._differentiable
-        return any(each.requires_grad for each in args[: self._inputs]) and self._differentiable
+        for each in args[: self._inputs]:
+            if each.requires_grad:
+                return self._differentiable and torch.is_grad_enabled()
+        return False
 
     def _call_into(self, args: tuple[Any, ...], out: Any) -> Any:
         specs = self._specs(*args)

@@ -147,7 +147,8 @@ def _select(kind: str, x: Tensor, dim: int, keepdim: bool, out: Pair | None) -> 
 
 def _extreme(kind: str, x: Tensor, dim: Dims, keepdim: bool, out: Tensor | None) -> Tensor:
     dims = axes(x, dim)
-    _checks.not_empty(kind, x, dims, RuntimeError if dim in (None, (), []) else IndexError)
+    every_dim = dim is None or (isinstance(dim, tuple | list) and not dim)
+    _checks.not_empty(kind, x, dims, RuntimeError if every_dim else IndexError)
     return SELECT_VALUE(x, dims, keepdim, kind, out=out)
 
 

@@ -56,8 +56,10 @@ def csr_t_matmul(csr: Tensor, dense: Tensor, *, out: Tensor | None = None) -> Te
 
 def _arrays(csr: Tensor) -> list[Tensor]:
     """torch builds CSR tensors unchecked. Shapes are checked here, and contents by the kernel."""
-    with outside_transforms():  # torch.func cannot wrap a sparse tensor.
-        indptr, indices, data = csr.crow_indices(), csr.col_indices(), csr.values()
+    # torch.func cannot wrap a sparse tensor, nor torch.compile take a view of one.
+    with outside_transforms():
+        views = csr.crow_indices(), csr.col_indices(), csr.values()
+        indptr, indices, data = (view.detach() for view in views)
     if indptr.shape != (csr.size(0) + 1,):
         raise ValueError(f"malformed CSR: {csr.size(0)} rows, but crow_indices of {indptr.shape}")
     if indices.dim() != 1 or indices.shape != data.shape:
