@@ -1,0 +1,145 @@
+// The gradient of the soft ops on the CPU: two passes over each block of the saved plan.
+#include "common/soft.h"
+#include "cpu/item.h"
+#include "cpu/staging.h"
+#include "cpu/team.h"
+
+namespace tiebreak::cpu {
+namespace {
+
+// Strided rows pass through buffers, this many neighbours at a time, if they are short enough.
+constexpr int64_t kTileRows = 16;
+constexpr int64_t kMaxStagedLength = 32768;
+
+// One tensor's rows of a tile.
+class Operand {
+ public:
+  Operand(const RowShape& shape, const Rows& rows, bool is_used, Arena& arena)
+      : shape_(shape),
+        rows_(rows),
+        is_staged_(is_used && rows.stride > 1 && shape.batch.count() >= kTileRows / 4 &&
+                   shape.length >= kTileRows && shape.length <= kMaxStagedLength),
+        pitch_(shape.length + 16),  // Rows of a power of two would compete for sets of the cache.
+        buffer_(arena.take<char>(is_staged_ ? kTileRows * pitch_ * size_of(rows.dtype) : 0)) {}
+
+  void move_to(int64_t first, int64_t count) {
+    count_ = count;
+    list_offsets(shape_.batch, rows_.outer, first, count, lines_);
+  }
+
+  // Takes gather or scatter.
+  void stage(void (*copy)(const Staged&)) const {
+    if (!is_staged_) return;
+    copy({rows_.data, lines_, count_, shape_.length, rows_.stride, buffer_, pitch_, rows_.dtype});
+  }
+
+  Line line(int64_t row) const {
+    const int size = size_of(rows_.dtype);
+    if (is_staged_) return {buffer_ + row * pitch_ * size, 1};
+    return {static_cast<char*>(rows_.data) + lines_[row] * size, rows_.stride};
+  }
+
+ private:
+  const RowShape& shape_;
+  const Rows& rows_;
+  bool is_staged_;
+  int64_t pitch_;
+  char* buffer_;
+  int64_t count_ = 0, lines_[kTileRows];
+};
+
+struct Lines {
+  Line plan, x, grad_y, grad_x;
+};
+
+struct Tile {
+  Operand plan, x, grad_y, grad_x;
+
+  Tile(const SoftBackward& op, Arena& arena)
+      : plan(op.forward.shape, op.forward.plan, true, arena),
+        x(op.forward.shape, op.forward.x, op.forward.kl, arena),
+        grad_y(op.forward.shape, op.grad_y, true, arena),
+        grad_x(op.forward.shape, op.grad_x, true, arena) {}
+
+  // Calls body(lines) for each of `count` rows.
+  template <class Body>
+  void run(int64_t first, int64_t count, const Body& body) {
+    for (Operand* operand : {&plan, &x, &grad_y, &grad_x}) operand->move_to(first, count);
+    for (const Operand* input : {&plan, &x, &grad_y}) input->stage(gather);
+    for (int64_t row = 0; row < count; ++row) {
+      body(Lines{plan.line(row), x.line(row), grad_y.line(row), grad_x.line(row)});
+    }
+    grad_x.stage(scatter);
+  }
+};
+
+// Writes the gradients of the blocks that start in [begin, end).
+template <class Element, bool kKl>
+void pull_back(const Soft& op, const Pullback<kKl> pullback, const Lines row, int32_t begin,
+               int32_t end) {
+  using Value = Widened<Element>;
+  const auto plan = [&](int32_t p) { return row.plan.at<PlanEntry>(p); };
+  if (!plan(0).starts_block()) {
+    for (int32_t p = begin; p < end; ++p) row.grad_x.at<Element>(p) = Element(Value(NAN));
+    return;
+  }
+  const bool rank = op.rank;
+  const int32_t length = int32_t(op.shape.length);
+  const auto value = [&](int32_t p) { return kKl ? Value(row.x.at<Element>(plan(p).index())) : 0; };
+  const auto upstream = [&](int32_t p) {
+    return Value(row.grad_y.at<Element>(rank ? plan(p).index() : p));
+  };
+  const auto write = [&](int32_t p, const auto& level, double weight) {
+    const double gradient = pullback.gradient(level, weight, upstream(p));
+    row.grad_x.at<Element>(plan(p).index()) = Element(Value(gradient));
+  };
+  while (begin < end && !plan(begin).starts_block()) ++begin;
+  while (begin < end) {
+    auto block = pullback.single(begin, value(begin), upstream(begin));
+    for (int32_t p = begin + 1; p < length && !plan(p).starts_block(); ++p) {
+      block = pullback.join(block, pullback.single(p, value(p), upstream(p)));
+    }
+    const auto level = pullback.level(block);
+    write(begin, level, 1);
+    for (int32_t p = begin + 1; p < block.end; ++p) {
+      write(p, level, pullback.weight(block, value(p)));
+    }
+    begin = block.end;
+  }
+}
+
+template <class Element, bool kKl>
+void pull_back_rows(const SoftBackward& op, const Pullback<kKl>& pullback, Runtime& runtime) {
+  const int64_t rows = op.forward.shape.batch.count(), length = op.forward.shape.length;
+  const Team team(runtime);
+  int batch_parts = int(std::min<int64_t>(team.parts(rows * length), rows));
+  int row_parts = team.parts(length);
+  (row_parts > batch_parts ? batch_parts : row_parts) = 1;
+
+  Arena sizes;
+  Tile{op, sizes};
+  const Scratch scratch(runtime, batch_parts, sizes.used());
+  team.split(rows, batch_parts, [&](int part, int64_t first, int64_t last) {
+    Arena arena = scratch.arena(part);
+    for (Tile tile(op, arena); first < last; first += kTileRows) {
+      tile.run(first, std::min(kTileRows, last - first), [&](const Lines& row) {
+        team.split(length, row_parts, [&](int, int64_t begin, int64_t end) {
+          pull_back<Element>(op.forward, pullback, row, int32_t(begin), int32_t(end));
+        });
+      });
+    }
+  });
+}
+
+}  // namespace
+
+void run(const SoftBackward& op, Runtime& runtime) {
+  check_limits(op.forward);
+  with_pullback(op.forward, [&](auto pullback) {
+    with_float_type(op.grad_x.dtype, [&](auto element) {
+      pull_back_rows<decltype(element)>(op, pullback, runtime);
+    });
+  });
+}
+
+}  // namespace tiebreak::cpu
