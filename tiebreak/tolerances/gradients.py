@@ -127,7 +127,8 @@ def _norm(call: Backward, expected: np.ndarray) -> Extra:
         exponent = exponent + 2 * call.v * (abs(np.log(sizes)) + abs(np.log(norm)))
         steps += [norm ** (p - 1), scale / norm ** (p - 1), sizes ** (p - 1), sizes ** (p - 2)]
     error = abs(expected) * np.expm1((abs(p - 1) + (p != 2)) * exponent)
-    error = error + call.tiny * sizes * (p == 2)  # upstream / norm may underflow.
+    # Either factor of x^(p - 1) * (upstream / norm^(p - 1)) may underflow.
+    error = error + call.tiny * (sizes if p == 2 else scale / norm ** (p - 1))
     free = spoiled | ~(relative < 0.5) | call.out_of_range(*steps)
     free = free | (scale / norm > call.arithmetic.result.largest)
     if p < 1:

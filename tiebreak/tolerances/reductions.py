@@ -121,7 +121,8 @@ def norm(rows: np.ndarray, args: Args, arithmetic: Arithmetic) -> Allowance:
     relative = (terms.sharpened(sum_error) if plain else sum_error) / terms.mass
     log_norm = np.log(expected)
     underflow = np.exp(math.log(2 * rows.shape[1] + 1) + math.log(arithmetic.tiny()) - p * log_norm)
-    relative = relative + np.minimum(underflow, 1)
+    # The mass is zero, and the ratio NaN, if the oracle's own squares underflow.
+    relative = np.fmax(relative, 0) + np.minimum(underflow, 1)
     down, up = np.log1p(-np.minimum(relative, 1)), np.log1p(relative)
     root = np.maximum(abs(np.expm1(down / p)), abs(np.expm1(up / p)))
     # Rounding an exponent, p or 1/p, changes a power in proportion to its logarithm.
