@@ -1,0 +1,72 @@
+// The entry point of reductions, and those that are exact: extremes, and integer sums and products.
+#include "common/key.h"
+#include "cuda/reduce_engine.cuh"
+#include "cuda/reduce_float.cuh"
+
+namespace tiebreak::cuda {
+namespace {
+
+template <class Key>
+struct Extreme : FindsBest<decltype(Key{} + 0u)>, WithoutContext {
+  using Element = Key;
+
+  Reduce call;
+  // NaN has to win Min too, so floats are negated where integers take the descending map.
+  Key negation;
+  KeyMap<Key> map;
+
+  explicit Extreme(const Reduce& call)
+      : call(call),
+        negation(call.fold == Fold::Min && is_float(call.x.dtype) ? KeyMap<Key>::kSign : 0),
+        map(call.x.dtype, call.fold == Fold::Min && !is_float(call.x.dtype)) {}
+
+  __device__ Key score(int, Key bits, int64_t) const { return map(bits ^ negation); }
+
+  __device__ void finish(const typename Extreme::State& best, int64_t row, const Key* start) const {
+    put(call.batch, call.indices, row, 0, best.position);
+    if (!call.values.data) return;
+    put(call.batch, call.values, row, 0, start[offset_of(call.reduced, call.inner, best.position)]);
+  }
+};
+
+template <class Bits, Fold kFold>
+struct Wrapping : WithoutContext {
+  using Element = Bits;
+  using State = uint64_t;
+
+  Extent batch;
+  Rows values;
+  Bits sign;  // The sign bit to extend, or 0.
+
+  __device__ State identity() const { return kFold == Fold::Prod; }
+  __device__ void add(State& state, int, Bits x) const { merge(state, State(x ^ sign) - sign); }
+
+  __device__ void merge(State& state, State other) const {
+    state = kFold == Fold::Prod ? state * other : state + other;
+  }
+
+  __device__ void finish(State state, int64_t row, const Bits*) const {
+    put(batch, values, row, 0, state);
+  }
+};
+
+}  // namespace
+
+void run(const Reduce& call, Runtime& runtime) {
+  const FoldPlan plan = plan_fold(call.batch, call.x, call.reduced, call.inner);
+  const bool extreme = call.fold == Fold::Max || call.fold == Fold::Min;
+  if (!extreme && is_float(call.x.dtype)) return fold_floats(call, plan, runtime);
+  with_key_type(call.x.dtype, [&](auto key) {
+    using Key = decltype(key);
+    const Key sign = is_signed_int(call.x.dtype) ? KeyMap<Key>::kSign : 0;
+    if (extreme) {
+      fold(plan, Extreme<Key>(call), runtime);
+    } else if (call.fold == Fold::Prod) {
+      fold(plan, Wrapping<Key, Fold::Prod>{{}, call.batch, call.values, sign}, runtime);
+    } else {
+      fold(plan, Wrapping<Key, Fold::Sum>{{}, call.batch, call.values, sign}, runtime);
+    }
+  });
+}
+
+}  // namespace tiebreak::cuda
