@@ -69,6 +69,7 @@ def test_ties(op, args, upstream, gradient, indices, expected):
     [
         ("mode", {}, [1, 2, 1, 2, 3], [0, 1, 0, 0, 0], "pass"),
         ("mode", {}, [1, 2, 1, 2, 3], [0, 0, 0, 0, 1], "fail"),
+        ("mode", {}, [NAN, 2, NAN], [0, 1, 0], "pass"),
         ("prod", {}, [2, 0, 3], [0, 6, 0], "pass"),
         ("prod", {}, [2, 0, 3], [0, NAN, 0], "fail"),
         ("prod", {}, [2, 0, 3], [0, 0, 0], "fail"),

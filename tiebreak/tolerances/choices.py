@@ -90,6 +90,7 @@ def moved_gradient(
     if told and (op in ("max", "min") or args.get("stable")):
         return Allowance(expected, free=free)
     if not told and op == "mode":
+        free = free | row_any(np.isnan(rows))  # No document says how NaNs are counted.
         counts = _multiplicities(keys)
         keys = _merged(keys, counts == row_max(counts))
     if not told and not args.get("sorted", True):

@@ -122,7 +122,7 @@ def _norm(call: Backward, expected: np.ndarray) -> Extra:
         return LOOSE * tied * np.where(norm == 0, scale, leeway), spoiled | too_many
     relative = norm_error / norm
     exponent = -np.log1p(-np.minimum(relative, 1)) + call.v
-    steps = [norm, sizes / norm]
+    steps = [norm, np.maximum(sizes / norm, call.tiny * (sizes > 0))]
     if p != 2:
         exponent = exponent + 2 * call.v * (abs(np.log(sizes)) + abs(np.log(norm)))
         steps += [norm ** (p - 1), scale / norm ** (p - 1), sizes ** (p - 1), sizes ** (p - 2)]
