@@ -52,3 +52,16 @@ def limits(name: str) -> tuple[Any, Any]:
         return False, True
     info = ml_dtypes.finfo(BY_NAME[name]) if name in FLOATS else np.iinfo(BY_NAME[name])
     return info.min, info.max
+
+
+def least_normal(name: str) -> float:
+    return float(ml_dtypes.finfo(BY_NAME[name]).smallest_normal)
+
+
+def roundoff(name: str) -> float:
+    return float(ml_dtypes.finfo(BY_NAME[name]).eps) / 2
+
+
+def array(numbers: Any, name: str) -> Array:
+    with np.errstate(all="ignore"):
+        return np.array(numbers, BY_NAME[name])

@@ -1,0 +1,1 @@
+"""Backends move bytes and make calls. They never judge."""

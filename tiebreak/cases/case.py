@@ -36,6 +36,11 @@ def spell(value: Any) -> str:
     return str(value).lower()
 
 
+def factor_of(argument: str) -> str:
+    """An argument's name as a factor, among which `dtype` is the input's."""
+    return "result_dtype" if argument == "dtype" else argument
+
+
 def _read(text: str) -> Any:
     if text in _WORDS:
         return _WORDS[text]
@@ -169,10 +174,8 @@ class Case:
         """Every factor, set or derived, by the name that queries use."""
         outs = self.outs or ("none",)
         kind = dtypes.KIND[self.dtype]
-        args = {**self.op.defaults, **self.args}
+        args = {factor_of(name): level for name, level in {**self.op.defaults, **self.args}.items()}
         args.pop("dim", None)
-        if "dtype" in args:
-            args["result_dtype"] = args.pop("dtype")
         return {
             "op": self.op.name,
             "dtype": self.dtype,

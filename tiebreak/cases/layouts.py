@@ -42,7 +42,7 @@ _LAYOUTS = {
 }
 
 INPUTS = tuple(_LAYOUTS)
-NEGATIVE = tuple(name for name, layout in _LAYOUTS.items() if layout.flip is not None)
+FORWARD = tuple(name for name, layout in _LAYOUTS.items() if layout.flip is None)
 BROADCAST = tuple(name for name, layout in _LAYOUTS.items() if layout.repeat is not None)
 OUTS = tuple(name for name in INPUTS if name not in BROADCAST)
 

@@ -1,0 +1,1 @@
+"""Turns many failing cases into few findings, each with its smallest input and a script."""

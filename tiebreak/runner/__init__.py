@@ -1,0 +1,1 @@
+"""Runs cases through a backend and the rules: in the caller's process, or in pytest workers."""

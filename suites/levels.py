@@ -1,0 +1,42 @@
+"""Levels that several suites cross. A list or a range is one level, drawn from anew each time."""
+
+from tiebreak.cases import layouts
+from tiebreak.ops import Op
+
+# Short rows, a vector or two, a warp or a block, and past it.
+LENGTHS = (range(1, 5), range(5, 17), range(17, 65), range(65, 300))
+
+STRIDED = [name for name in layouts.INPUTS if name not in ("contiguous", "offset")]
+# Those that are not contiguous at any rank, and lose no values.
+STEPPED = ["step2", "column", "fortran-step2", "skip-rows"]
+STRIDED_OUTS = [name for name in STRIDED if name in layouts.OUTS]
+
+MOSTLY_CONTIGUOUS = [["contiguous"] * 3 + [STRIDED]]
+MOSTLY_NO_OUT = [[None] * 6 + ["contiguous", STRIDED_OUTS]]
+
+_NAN = ["nan-once", "nan-once", "nan-last", "nan-first", "nan-signed", "nan-some"]
+
+
+def revealing(op: Op) -> tuple[list[object], ...]:
+    """Three levels of recipes that each show many faults of this op at once."""
+    if op.family in ("sort", "pairs"):
+        return ["everything"], ["pairs", "ties", "random", "clusters"], ["everything", "medley"]
+    if op.family in ("select", "mode"):
+        return (
+            ["pairs", "random", "clusters"],
+            ["small", "extremes", "medley"],
+            [_NAN, "neighbours"],
+        )
+    if op.family == "extreme":
+        return (
+            ["twin-peaks", "peaks"],
+            ["medley", "negative", "positive", "neighbours"],
+            [_NAN, "random"],
+        )
+    if op.family == "soft":
+        return ["random"], ["pairs", "small"], ["random", "outlier", "shifted", "clusters"]
+    if op.name == "prod":
+        return ["factors"], ["near-one"], ["medley", "signs", _NAN]
+    if op.name in ("sum", "mean", "csr_t_matmul"):
+        return ["positive", "sparse"], ["random", "constant", "ones"], ["medley", "hundreds", _NAN]
+    return ["sparse", "peaks"], ["random", "shifted", "positive"], ["medley", "hundreds", _NAN]

@@ -1,0 +1,46 @@
+from collections.abc import Iterator
+
+from tiebreak import dtypes
+from tiebreak.extend import Case, Plan, suite
+from tiebreak.suites.levels import LENGTHS, MOSTLY_CONTIGUOUS
+
+VALUES = (
+    *("random", "random", "near-one", "few-zeros", "constant"),
+    ["ties", "small", "twin-peaks"],
+    ["zeros", "sparse", "masked"],
+    ["tiny", "neighbours"],
+    ["hundreds", "shifted", "outlier"],
+)
+
+
+@suite(lambda op: op.differentiable)
+def gradients(plan: Plan) -> Iterator[Case]:
+    """Vector-Jacobian products, also at ties, zeros, constant rows and small strengths; and
+    second derivatives, which must be right or refused."""
+    usual = {"result_dtype": ("unset",), "layout": MOSTLY_CONTIGUOUS}
+    yield from plan.cover(
+        call=("gradient",),
+        dtype=("float64", *dtypes.FLOATS, "float32"),
+        values=VALUES,
+        length=LENGTHS,
+        frame=("n", "3,n", "n,3", "2,n,3", "2*,3,n"),
+        extra=120,
+        elements=6e5,
+        **usual,
+    )
+    yield from plan.cover(
+        call=("gradient",),
+        dtype=("float32", "float64"),
+        length=(range(300, 1100), range(1100, 5000)),
+        frame=("n", "2,n", "n,2"),
+        elements=1e5,
+        **usual,
+    )
+    yield from plan.cover(
+        call=("second-gradient",),
+        dtype=("float64",),
+        length=(range(2, 12),),
+        frame=("n", "2,n", "n,2"),
+        regularization_strength=(1.0, 0.3, 2.5),
+        result_dtype=("unset",),
+    )

@@ -1,0 +1,26 @@
+from collections.abc import Iterator
+
+from tiebreak.extend import Case, Plan, suite
+from tiebreak.suites.levels import LENGTHS, MOSTLY_NO_OUT, revealing
+
+
+@suite()
+def layouts(plan: Plan) -> Iterator[Case]:
+    """Inputs that are transposed, stepped, offset, misaligned, reversed or broadcast, at ranks 1
+    to 6, with decisive values just outside the view."""
+    yield from plan.cover(
+        layout=plan.layouts,
+        values=revealing(plan.op),
+        length=LENGTHS,
+        out=MOSTLY_NO_OUT,
+        extra=60,
+        elements=5e5,
+    )
+    yield from plan.cover(
+        pairs=False,
+        layout=plan.layouts,
+        values=revealing(plan.op),
+        length=(range(2, 5),),
+        frame=("2,2,2,n,2,2,2", "n,2,2,2,2,2,2,2,2", "2,2*,2,2*,2,2*,2,2*,2,n"),
+        extra=12,
+    )

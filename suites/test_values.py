@@ -1,0 +1,33 @@
+from collections.abc import Iterator
+
+from tiebreak.cases.recipes import RECIPES
+from tiebreak.extend import Case, Plan, suite
+from tiebreak.suites.levels import LENGTHS, MOSTLY_CONTIGUOUS, MOSTLY_NO_OUT
+
+
+@suite()
+def values(plan: Plan) -> Iterator[Case]:
+    """Every value recipe, in every dtype and with every argument.
+
+    NaN, signed zeros, infinities, integer extremes, neighbours and awkward scales each meet every
+    dtype in both directions, and then rows long enough for a second code path.
+    """
+    yield from plan.cover(
+        cross=("dtype", "values", "descending", "largest"),
+        values=tuple(RECIPES),
+        length=LENGTHS,
+        frame=("n", ["3,n", "2,3,n", "1,n", "2*,n"], ["n,3", "n,17", "2,n,3", "n,2*,3"]),
+        extra=150,
+        elements=1e6,
+    )
+    yield from plan.cover(
+        cross=("values", "frame"),
+        pairs=False,
+        values=tuple(RECIPES),
+        length=(range(300, 1100), range(1100, 5000)),
+        frame=("n", "2,n", "n,2"),
+        layout=MOSTLY_CONTIGUOUS,
+        out=MOSTLY_NO_OUT,
+        extra=60,
+        elements=1e6,
+    )

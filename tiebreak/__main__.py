@@ -1,0 +1,5 @@
+import sys
+
+from tiebreak.cli import main
+
+sys.exit(main())

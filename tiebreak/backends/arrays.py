@@ -1,0 +1,114 @@
+"""Containers: how bytes get into an array library and back."""
+
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tiebreak import dtypes
+from tiebreak.cases.layouts import INPUTS, View
+from tiebreak.cases.inputs import Stored, host_csr
+from tiebreak.dtypes import Array
+from tiebreak.errors import Unsupported, UsageError
+from tiebreak.observation import Placement
+
+
+@dataclass(frozen=True)
+class Placed:
+    """An array for the call, and the flat buffer behind it where the container has views."""
+
+    array: Any
+    base: Any = None
+
+
+class Arrays:
+    """One library's arrays on one device. This base class holds NumPy's."""
+
+    name = "numpy"
+    layouts: tuple[str, ...] = INPUTS
+    odd_outs: tuple[str, ...] = ("larger", "smaller", "wrong-dtype", "wider", "input", "overlap")
+    thinning = 1  # Run one in this many small cases.
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+        if self.name == "numpy" and device != "cpu":
+            raise UsageError(f"NumPy arrays have no device {device!r}; use cpu")
+
+    def environment(self) -> dict[str, str]:
+        """Versions and hardware, for the report."""
+        return {}
+
+    def device_count(self) -> int:
+        return 1
+
+    def usable(self) -> bool:
+        """Whether the device still works; an accelerator may not after an error."""
+        if self.device == "cpu":
+            return True
+        try:
+            self.download(self.upload(np.zeros(1, np.float32)))
+        except Exception:
+            return False
+        return True
+
+    def dtype(self, name: str) -> Any:
+        """The library's dtype of this name. Raises Unsupported if it has none."""
+        return dtypes.BY_NAME[name]
+
+    def narrowed(self, name: str) -> str:
+        """The dtype that the library gives where others give `name`."""
+        return name
+
+    def place(self, stored: Stored) -> Placed:
+        base = self.upload(stored.buffer)
+        return Placed(self.view(base, stored.view), base)
+
+    def upload(self, buffer: Array) -> Any:
+        return buffer.copy()
+
+    def view(self, base: Any, view: View) -> Any:
+        return view.of(base)
+
+    def refill(self, placed: Placed, stored: Stored) -> Placed:
+        """Put new contents in the same memory."""
+        placed.base[...] = self.upload(stored.buffer)
+        return placed
+
+    def csr(self, indptr: Any, indices: Any, data: Any, shape: tuple[int, int]) -> Any:
+        return host_csr(indptr, indices, data, shape)
+
+    def holds(self, value: object) -> bool:
+        """Whether `value` is one of this library's arrays."""
+        return isinstance(value, np.ndarray | np.generic)
+
+    def download(self, array: Any) -> Array:
+        """The array on the host. It may share memory with the original."""
+        return np.asarray(array)
+
+    def read_back(self, placed: Placed, stored: Stored) -> Array:
+        """The whole buffer behind a placed array, as it is now."""
+        return self.download(placed.base)
+
+    def describe(self, array: Any) -> Placement:
+        return Placement("cpu", array.shape, array.strides, array.__array_interface__["data"][0])
+
+    def lacks(self, what: str) -> NoReturn:
+        raise Unsupported(f"{self.name} arrays have no {what}")
+
+
+class ViewlessArrays(Arrays):
+    """A container whose arrays show no strides. Subclasses give `upload` any shape."""
+
+    layouts = ("contiguous",)
+    odd_outs = ()
+
+    def place(self, stored: Stored) -> Placed:
+        return Placed(self.upload(stored.array.copy()))
+
+    def refill(self, placed: Placed, stored: Stored) -> Placed:
+        return self.place(stored)
+
+    def read_back(self, placed: Placed, stored: Stored) -> Array:
+        buffer = stored.buffer.copy()
+        stored.view.of(buffer)[...] = self.download(placed.array)
+        return buffer

@@ -1,0 +1,42 @@
+"""A backend: the functions under judgement, and the container that they take."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tiebreak.backends.arrays import Arrays
+from tiebreak.cases.case import Case
+
+# Turns a case into the keywords of a library's own function, or raises Unsupported.
+Spelling = Callable[[Case], dict[str, Any]]
+
+
+def as_given(case: Case) -> dict[str, Any]:
+    return case.keywords
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One op's function. `imports` and `expression` reach it from a standalone script."""
+
+    function: Callable[..., Any]
+    imports: str
+    expression: str
+    spelling: Spelling = as_given
+
+
+@dataclass(frozen=True)
+class Backend:
+    """`declared` means that every op takes every valid input, so that nothing is probed.
+
+    `spec` is the `--backend` that loads it in another process, if there is one.
+    """
+
+    name: str
+    arrays: Arrays
+    kernels: Mapping[str, Kernel]
+    spec: str | None = None
+    version: str | None = None
+    contract: str = "torch"
+    dtypes: tuple[str, ...] | None = None
+    declared: bool = False

@@ -1,0 +1,85 @@
+"""The ways to make a call, one for each value of a case's `call` factor."""
+
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+
+from tiebreak import dtypes
+from tiebreak.backends.backend import Backend
+from tiebreak.backends.trial import Trial
+from tiebreak.cases.case import Case
+from tiebreak.cases.inputs import Inputs, build, decoy
+from tiebreak.errors import NotRun
+from tiebreak.observation import Observation
+
+REPEATS = 3
+
+_TORCH_CALLS = {
+    "gradient": "autograd",
+    "second-gradient": "autograd",
+    "quantized": "quantized",
+    "side-stream": "accelerators",
+    "graph": "accelerators",
+    "other-current": "accelerators",
+    "mixed-devices": "accelerators",
+}
+
+
+def plain(trial: Trial) -> Observation:
+    trial.call()
+    return trial.observe()
+
+
+def thread(trial: Trial) -> Observation:
+    """From a thread that has made no call before."""
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(trial.call).result()
+    return trial.observe()
+
+
+def repeat(trial: Trial) -> Observation:
+    """After a call on other values in the same memory, before one elsewhere, and then again."""
+    inputs = trial.inputs
+    out_dtypes = {name: dtypes.name_of(out.buffer) for name, out in inputs.outs.items()}
+    others = build(decoy(trial.case), out_dtypes)
+    trial.refill(others)
+    trial.call()
+    trial.refill(inputs)
+    seen = plain(trial)
+    if seen.error is not None or seen.malformed:
+        return seen
+    seen.results = trial.results()
+    trial.again(others).call()
+    seen.later = trial.results()
+    for _ in range(REPEATS):
+        again = plain(trial.again(inputs))
+        if again.error is not None or again.malformed:
+            return again
+        seen.repeats.append({name: result.copy() for name, result in again.results.items()})
+    return seen
+
+
+def _way(backend: Backend, call: str) -> Callable[[Trial], Observation]:
+    if call not in _TORCH_CALLS:
+        return {"plain": plain, "thread": thread, "repeat": repeat}[call]
+    home = _TORCH_CALLS[call]
+    if home == "accelerators" and backend.arrays.device == "cpu":
+        raise NotRun("it needs an accelerator, and this run is on the CPU")
+    if backend.arrays.name != "torch":
+        if home == "accelerators":
+            raise NotRun("Tiebreak sets streams and devices through torch arrays only")
+        backend.arrays.lacks(
+            "autograd that Tiebreak drives" if home == "autograd" else "quantization"
+        )
+    way: Callable[[Trial], Observation] = getattr(
+        import_module(f"tiebreak.backends.{home}"), call.replace("-", "_")
+    )
+    return way
+
+
+def observe(backend: Backend, case: Case, inputs: Inputs) -> Observation:
+    """Make the case's call. Raises Unsupported or NotRun if it cannot be made."""
+    way = _way(backend, case.call)
+    with warnings.catch_warnings(action="ignore"):
+        return way(Trial(backend.arrays, backend.kernels[case.op.name], case, inputs))

@@ -1,0 +1,113 @@
+"""Where each library keeps the ops, and how it spells their arguments."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from tiebreak.backends.backend import Spelling, as_given
+from tiebreak.cases.case import Case
+from tiebreak.errors import Unsupported
+from tiebreak.ops import Dims
+
+# An op's function as a dotted path under the library's module, and its spelling.
+Table = Mapping[str, tuple[str, Spelling]]
+
+
+def _axis_style(
+    rename: Mapping[str, str] | None = None, lacks: Collection[str] = (), **defaults: Any
+) -> Spelling:
+    """`axis` and `keepdims`, with PyTorch's default spelled out where the library's differs.
+
+    An argument in `lacks` is dropped while it has its default, and is unsupported otherwise.
+    """
+    names = {"dim": "axis", "keepdim": "keepdims", **(rename or {})}
+
+    def spell(case: Case) -> dict[str, Any]:
+        keywords = {**defaults, **case.keywords}
+        for name in lacks:
+            if keywords.pop(name, case.op.defaults[name]) != case.op.defaults[name]:
+                raise Unsupported(f"it has no {name}={case.arg(name)}")
+        if not case.shape and (case.named_dims or case.op.dims in (Dims.ONE, Dims.NONE)):
+            raise Unsupported("it has no axis in a 0-d array")
+        return {names.get(name, name): value for name, value in keywords.items()}
+
+    return spell
+
+
+def _top_k(case: Case) -> dict[str, Any]:
+    if not case.shape or case.axes != (len(case.shape) - 1,) or not case.arg("largest"):
+        raise Unsupported("it takes the largest along the last axis only")
+    return _last_axis(case, {"k": case.args["k"]})
+
+
+def _torchsort(case: Case) -> dict[str, Any]:
+    if len(case.shape) != 2 or case.axes != (1,) or case.arg("descending"):
+        raise Unsupported("it takes the rows of a matrix, ascending, only")
+    names = ("regularization", "regularization_strength")
+    return _last_axis(case, {name: case.args[name] for name in names if name in case.args})
+
+
+def _last_axis(case: Case, keywords: dict[str, Any]) -> dict[str, Any]:
+    if any(dim not in (-1, len(case.shape) - 1) for dim in case.named_dims):
+        raise Unsupported("it has no dim argument")
+    return keywords
+
+
+_PLAIN = _axis_style()
+_DDOF = _axis_style({"correction": "ddof"}, correction=1)
+_NORM = _axis_style({"p": "ord"})
+
+
+def _same_names(*names: str, spelling: Spelling = _PLAIN) -> Table:
+    return {name: (name, spelling) for name in names}
+
+
+def _stable_kind(case: Case) -> dict[str, Any]:
+    keywords = _axis_style(lacks=("descending",))(case)
+    if keywords.pop("stable", False):
+        keywords["kind"] = "stable"
+    return keywords
+
+
+def _flat_norm(case: Case) -> dict[str, Any]:
+    if len(case.axes) != 1:
+        raise Unsupported("its vector norm takes one axis")
+    return _NORM(case)
+
+
+_SHARED: Table = {
+    **_same_names("max", "min", "argmax", "argmin", "sum", "mean", "prod"),
+    "amax": ("max", _PLAIN),
+    "amin": ("min", _PLAIN),
+    "msort": ("sort", _axis_style(dim=0)),
+}
+
+NUMPY: Table = {
+    **_SHARED,
+    **_same_names("median", "nanmedian"),
+    **_same_names("sort", "argsort", spelling=_stable_kind),
+    **_same_names("var", "std", spelling=_DDOF),
+    "norm": ("linalg.vector_norm", _NORM),
+}
+
+CUPY: Table = {**NUMPY, "norm": ("linalg.norm", _flat_norm)}
+
+ARRAY_API: Table = {
+    **_SHARED,
+    **_same_names("sort", "argsort"),
+    **_same_names("var", "std", spelling=_axis_style(correction=1)),
+    "norm": ("linalg.vector_norm", _NORM),
+}
+
+JAX: Table = {
+    **{op: (f"numpy.{path}", spelling) for op, (path, spelling) in {**NUMPY, **ARRAY_API}.items()},
+    "topk": ("lax.top_k", _top_k),
+    "logsumexp": ("nn.logsumexp", _PLAIN),
+}
+
+TORCHSORT: Table = _same_names("soft_sort", "soft_rank", spelling=_torchsort)
+
+TORCH: Table = _same_names(
+    *("sort", "argsort", "msort", "topk", "kthvalue", "mode", "max", "min", "median", "nanmedian"),
+    *("argmax", "argmin", "amax", "amin", "sum", "mean", "prod", "var", "std", "norm", "logsumexp"),
+    spelling=as_given,
+)

@@ -1,0 +1,196 @@
+"""Finds the backend that a name, a module, a file or a bare function stands for."""
+
+import importlib
+import importlib.util
+import os
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import reduce
+from importlib import metadata
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from tiebreak import dtypes
+from tiebreak.backends import libraries
+from tiebreak.backends.arrays import Arrays
+from tiebreak.backends.backend import Backend, Kernel
+from tiebreak.cases import layouts
+from tiebreak.errors import UsageError, describe, one_of
+from tiebreak.ops import all_ops
+
+BUILT_IN = {
+    "kernels": "Tiebreak's own compiled kernels",
+    "torch": "PyTorch, on any of its devices",
+    "numpy": "NumPy",
+    "jax": "jax.numpy, with 64-bit dtypes on",
+    "cupy": "CuPy",
+    "torchsort": "torchsort's soft ops",
+    "array-api:MODULE": "any array API namespace",
+}
+
+_CONTAINERS = {"torch": "TorchArrays", "jax": "JaxArrays", "cupy": "CupyArrays"}
+
+
+def installed() -> dict[str, metadata.EntryPoint]:
+    return {entry.name: entry for entry in metadata.entry_points(group="tiebreak.backends")}
+
+
+def load_arrays(name: str, device: str | None) -> Arrays:
+    name = one_of("arrays", name, ("numpy", *_CONTAINERS))
+    device = device or ("cuda" if name == "cupy" else "cpu")
+    if name == "numpy":
+        return Arrays(device)
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Workers share the device.
+    _import(name)
+    module = importlib.import_module(f"tiebreak.backends.{name}_arrays")
+    arrays: Arrays = getattr(module, _CONTAINERS[name])(device)
+    return arrays
+
+
+def load_backend(spec: str, device: str | None = None) -> Backend:
+    """The backend that `--backend spec` names. Raises UsageError with the likely fix."""
+    if spec == "kernels":
+        return _kernels(device)
+    if spec in ("torch", "numpy", "jax", "cupy"):
+        module = _import(spec)
+        if spec == "jax":
+            module.config.update("jax_enable_x64", True)
+        table = getattr(libraries, spec.upper())
+        return _library(spec, module, table, load_arrays(spec, device), contract=spec)
+    if spec == "torchsort":
+        arrays = load_arrays("torch", device)
+        return _library(spec, _import(spec), libraries.TORCHSORT, arrays, contract="torch")
+    if spec.startswith("array-api:"):
+        from tiebreak.backends.standard_arrays import StandardArrays
+
+        module = _import(spec.partition(":")[2])
+        arrays = StandardArrays(module, device or "cpu")
+        return _library(spec, module, libraries.ARRAY_API, arrays, contract="array-api")
+    if spec.endswith(".py") or os.sep in spec:
+        path = Path(spec).resolve()
+        imports = f"import sys\nsys.path.insert(0, {str(Path(spec).parent)!r})\nimport importlib"
+        imports += f"\nmodule = importlib.import_module({path.stem!r})"
+        return _plain(spec, _import_file(path), device, imports, "module")
+    name = installed()[spec].module if spec in installed() else spec
+    return _plain(spec, _import(name, backend=True), device, f"import {name}", name)
+
+
+def function_backend(
+    function: Callable[..., Any], op: str, arrays: str, device: str | None
+) -> Backend:
+    """A backend of one function, for `tiebreak.check`."""
+    if not callable(function):
+        raise UsageError(f"the kernel must be a function, not {type(function).__name__}")
+    name = getattr(function, "__name__", type(function).__name__)
+    module = getattr(function, "__module__", None) or ""
+    if module != "__main__" and getattr(sys.modules.get(module), name, None) is function:
+        kernel = Kernel(function, f"import {module}", f"{module}.{name}")
+    else:
+        kernel = Kernel(function, "kernel = ...  # Put the function under test here.", "kernel")
+    return Backend(name, load_arrays(arrays, device), {op: kernel})
+
+
+def planning_backend() -> Backend:
+    """Has the cases of `kernels` on a CPU, and needs neither torch nor a build to list them."""
+    arrays = Arrays("cpu")
+    arrays.layouts, arrays.odd_outs = layouts.FORWARD, layouts.ODD_OUTS
+    return Backend("kernels", arrays, {n: Kernel(op.oracle, "", "") for n, op in all_ops().items()})
+
+
+def dtype_names(names: Iterable[Any] | str) -> tuple[str, ...]:
+    """Checked names, from names or from a library's dtype objects."""
+    listed = [names] if isinstance(names, str) else names
+    texts = (getattr(name, "__name__", str(name)).removeprefix("torch.") for name in listed)
+    return tuple(dict.fromkeys(one_of("dtype", text, dtypes.ALL) for text in texts))
+
+
+def _import(name: str, *, backend: bool = False) -> ModuleType:
+    if backend and os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if backend and f"{name}.".startswith(f"{error.name}."):
+            try:
+                hint = f"did you mean {one_of('backend', name, [*BUILT_IN, *installed()])!r}?"
+            except UsageError as unknown:
+                hint = str(unknown).partition("; ")[2]
+            raise UsageError(
+                f"no backend or module is named {name!r}; {hint} (or give a path to a .py file)"
+            ) from None
+        raise UsageError(f"cannot import {name}: {_missing(error)}") from None
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"cannot import {name}: {describe(error)}") from None
+
+
+def _missing(error: ModuleNotFoundError) -> str:
+    return f"{error}; install it, for example with `pip install {error.name}`"
+
+
+def _import_file(path: Path) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(f"_backend_{path.stem}", path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise UsageError(f"the backend {path} is not a .py file that exists")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # The file may import its neighbours.
+    try:
+        spec.loader.exec_module(module)
+    except ModuleNotFoundError as error:
+        raise UsageError(f"cannot import {path.name}: {_missing(error)}") from None
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"cannot import {path.name}: {describe(error)}") from None
+    return module
+
+
+def _version(module: ModuleType) -> str | None:
+    try:
+        return str(getattr(module, "__version__", None) or metadata.version(module.__name__))
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _library(
+    spec: str, module: ModuleType, table: libraries.Table, arrays: Arrays, contract: str
+) -> Backend:
+    name = module.__name__
+    kernels = {}
+    for op, (path, spelling) in table.items():
+        function: Any = reduce(lambda at, part: getattr(at, part, None), path.split("."), module)
+        if function is not None:
+            kernels[op] = Kernel(function, f"import {name}", f"{name}.{path}", spelling)
+    return Backend(spec, arrays, kernels, spec, _version(module), contract)
+
+
+def _plain(spec: str, module: ModuleType, device: str | None, imports: str, name: str) -> Backend:
+    kernels = {
+        op: Kernel(getattr(module, op), imports, f"{name}.{op}")
+        for op in all_ops()
+        if callable(getattr(module, op, None))
+    }
+    if not kernels:
+        raise UsageError(f"{spec} has no function named after an op; `tiebreak list ops` has them")
+    arrays = getattr(module, "ARRAYS", "torch")
+    names = getattr(module, "DTYPES", None)
+    return Backend(
+        Path(spec).stem if spec.endswith(".py") else spec,
+        load_arrays(arrays, device) if isinstance(arrays, str) else arrays(device or "cpu"),
+        kernels,
+        spec,
+        _version(module),
+        getattr(module, "CONTRACT", "torch"),
+        None if names is None else dtype_names(names),
+    )
+
+
+def _kernels(device: str | None) -> Backend:
+    _import("torch")
+    module = _import("tiebreak.kernels")
+    backend = _plain("kernels", module, device, "from tiebreak import kernels", "kernels")
+    try:
+        module._load(backend.arrays.device.partition(":")[0])
+    except RuntimeError as error:
+        raise UsageError(f"cannot build the kernels: {error}") from None
+    return replace(backend, version=metadata.version("tiebreak"), declared=True)

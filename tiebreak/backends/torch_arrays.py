@@ -1,0 +1,81 @@
+"""Tensors on any torch device."""
+
+import warnings
+from typing import Any
+
+import torch
+
+from tiebreak import dtypes
+from tiebreak.backends.arrays import Arrays
+from tiebreak.cases.layouts import FORWARD, ODD_OUTS, View
+from tiebreak.dtypes import Array
+from tiebreak.errors import Unsupported, UsageError, describe
+from tiebreak.observation import Placement
+
+
+class TorchArrays(Arrays):
+    name = "torch"
+    layouts = FORWARD
+    odd_outs = ODD_OUTS
+
+    def __init__(self, device: str) -> None:
+        try:
+            self.place_on = torch.empty(1, device=device).device
+        except Exception as error:
+            raise UsageError(
+                f"torch cannot use the device {device!r} ({describe(error)}); "
+                "`tiebreak doctor` lists the devices that it sees"
+            ) from None
+        if self.place_on.type == "meta":
+            raise UsageError("the meta device holds no values to judge; use cpu or an accelerator")
+        super().__init__(str(self.place_on))
+        self._dtypes: dict[str, torch.dtype] = {}
+
+    def environment(self) -> dict[str, str]:
+        facts = {"torch": torch.__version__}
+        module = getattr(torch, self.place_on.type, None)
+        if module is not None and hasattr(module, "get_device_name"):
+            facts["accelerator"] = module.get_device_name(self.place_on)
+        return facts
+
+    def device_count(self) -> int:
+        return int(getattr(getattr(torch, self.place_on.type, None), "device_count", lambda: 1)())
+
+    def dtype(self, name: str) -> torch.dtype:
+        if name not in self._dtypes:
+            try:
+                torch.empty(1, dtype=getattr(torch, name)).to(self.place_on)
+            except (AttributeError, RuntimeError, TypeError):
+                raise Unsupported(f"{self.place_on.type} tensors cannot be {name}") from None
+            self._dtypes[name] = getattr(torch, name)
+        return self._dtypes[name]
+
+    def upload(self, buffer: Array) -> torch.Tensor:
+        if dtypes.name_of(buffer) == "bfloat16":
+            host = torch.from_numpy(buffer.view("int16")).view(torch.bfloat16)
+        else:
+            host = torch.from_numpy(buffer)
+        return host.to(self.place_on, copy=True)
+
+    def view(self, base: torch.Tensor, view: View) -> torch.Tensor:
+        if min(view.strides, default=0) < 0:
+            self.lacks("negative strides")
+        return base.as_strided(view.shape, view.strides, view.offset)
+
+    def csr(self, indptr: Any, indices: Any, data: Any, shape: tuple[int, int]) -> torch.Tensor:
+        with warnings.catch_warnings(action="ignore"):
+            return torch.sparse_csr_tensor(indptr, indices, data, shape, check_invariants=False)
+
+    def holds(self, value: object) -> bool:
+        return isinstance(value, torch.Tensor) and value.layout == torch.strided
+
+    def download(self, array: torch.Tensor) -> Array:
+        host = (array.int_repr() if array.is_quantized else array.detach()).cpu().resolve_neg()
+        if host.dtype == torch.bfloat16:
+            return host.view(torch.int16).numpy().view(dtypes.BY_NAME["bfloat16"])
+        return host.numpy()
+
+    def describe(self, array: torch.Tensor) -> Placement:
+        version = None if array.is_inference() else array._version
+        shape = tuple(array.shape)
+        return Placement(str(array.device), shape, array.stride(), array.data_ptr(), version)

@@ -1,0 +1,111 @@
+"""One case's arrays on the backend's device: placing them, calling, and reading back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tiebreak.backends.arrays import Arrays, Placed
+from tiebreak.backends.backend import Kernel
+from tiebreak.cases.case import Case
+from tiebreak.cases.inputs import ALIASES, RESIZABLE, Inputs, Stored, operands
+from tiebreak.dtypes import Array
+from tiebreak.observation import Observation, OutSeen
+
+# What a kernel may raise. Only the user's interrupt goes through.
+RAISED = (Exception, SystemExit)
+
+
+class Trial:
+    def __init__(self, arrays: Arrays, kernel: Kernel, case: Case, inputs: Inputs) -> None:
+        self.arrays, self.kernel, self.case, self.inputs = arrays, kernel, case, inputs
+        self.keywords = dict(kernel.spelling(case))
+        if self.keywords.get("dtype") is not None:
+            self.keywords["dtype"] = arrays.dtype(self.keywords["dtype"])
+        self.kinds = dict(zip(case.results, case.outs, strict=False))
+        self.placed = {name: arrays.place(stored) for name, stored in inputs.arrays.items()}
+        self.outs = {name: self._out(self.kinds[name], out) for name, out in inputs.outs.items()}
+        self.returned: dict[str, Any] = {}
+        self.seen = Observation()
+
+    def _out(self, kind: str, stored: Stored) -> Placed:
+        arrays, x = self.arrays, self.placed["x"]
+        if kind not in arrays.layouts and kind not in arrays.odd_outs:
+            arrays.lacks(f"{kind} out")
+        if kind in ALIASES:
+            return x if kind == "input" else Placed(arrays.view(x.base, stored.view), x.base)
+        if kind in RESIZABLE:
+            return Placed(arrays.upload(stored.array))
+        placed = arrays.place(stored)
+        if kind == "other-device":
+            return Placed(placed.array.to("meta" if arrays.device == "cpu" else "cpu"))
+        if kind == "requires-grad":
+            return Placed(placed.array.detach().requires_grad_(), placed.base)
+        return placed
+
+    def again(self, inputs: Inputs) -> "Trial":
+        """The same call on arrays of its own."""
+        return Trial(self.arrays, self.kernel, self.case, inputs)
+
+    def refill(self, inputs: Inputs) -> None:
+        """Keep the arrays and their memory, and give them these contents."""
+        for placed, stored in ((self.placed, inputs.arrays), (self.outs, inputs.outs)):
+            for name in placed:
+                placed[name] = self.arrays.refill(placed[name], stored[name])
+        self.inputs, self.seen = inputs, Observation()
+
+    def call(self) -> None:
+        """Call the kernel, and keep what it returns or raises."""
+        arrays = {name: placed.array for name, placed in self.placed.items()}
+        positional = operands(self.case, arrays, self.arrays.csr)
+        keywords = self.keywords
+        outs = tuple(placed.array for placed in self.outs.values())
+        if outs:
+            keywords = {**keywords, "out": outs if len(outs) > 1 else outs[0]}
+        self._before = {name: self.arrays.describe(out.array) for name, out in self.outs.items()}
+        self.seen.device = self.arrays.describe(arrays["x"]).device
+        self.returned = {}
+        try:
+            self._name(self.kernel.function(*positional, **keywords))
+        except RAISED as error:
+            self.seen.error = error
+
+    def _name(self, returned: Any) -> None:
+        names = self.case.results
+        parts = list(returned) if isinstance(returned, tuple | list) else [returned]
+        values_alone = len(parts) == 1 and names == ("values", "indices")
+        if (len(parts) == len(names) or values_alone) and all(map(self.arrays.holds, parts)):
+            self.returned = dict(zip(names, parts, strict=False))
+        else:
+            self.seen.malformed = " and ".join(type(part).__name__ for part in parts) or "nothing"
+
+    def results(self) -> dict[str, Array]:
+        """Copies of the results as they are now."""
+        return {name: self.arrays.download(array).copy() for name, array in self.returned.items()}
+
+    def observe(self) -> Observation:
+        """Read everything back. An accelerator reports a kernel's error only now."""
+        try:
+            self._read()
+        except RAISED as error:
+            self.seen.error = self.seen.error or error
+        return self.seen
+
+    def _read(self) -> None:
+        arrays, seen = self.arrays, self.seen
+        seen.buffers = self._buffers(self.placed, self.inputs.arrays)
+        if self.placed["x"].base is not None:
+            start = arrays.describe(self.placed["x"].base).pointer or 0
+            seen.input_memory = range(start, start + self.inputs.arrays["x"].buffer.nbytes)
+        viewed = {name: out for name, out in self.outs.items() if out.base is not None}
+        buffers = self._buffers(viewed, self.inputs.outs)
+        for name, out in self.outs.items():
+            after, returned = arrays.describe(out.array), self.returned.get(name) is out.array
+            seen.outs[name] = OutSeen(self._before[name], after, buffers.get(name), returned)
+        for name, array in self.returned.items():
+            seen.placements[name] = arrays.describe(array)
+            if seen.placements[name].device != "meta":
+                seen.results[name] = arrays.download(array)
+
+    def _buffers(
+        self, placed: Mapping[str, Placed], stored: Mapping[str, Stored]
+    ) -> dict[str, Array]:
+        return {name: self.arrays.read_back(placed[name], stored[name]) for name in placed}

@@ -1,0 +1,57 @@
+"""Chooses points of a factor space so that every pair of levels occurs."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from random import Random
+
+
+def below(random: Random, bound: int) -> int:
+    """Built on `random()`, the one method whose sequence Python promises to keep."""
+    return int(random.random() * bound)
+
+
+def shuffled(random: Random, count: int) -> list[int]:
+    return sorted(range(count), key=lambda _: random.random())
+
+
+class Covering:
+    """Points over factors of the given sizes, each a list of level numbers."""
+
+    def __init__(self, sizes: Sequence[int], random: Random) -> None:
+        self._sizes, self._random = sizes, random
+        self._varied = [factor for factor, size in enumerate(sizes) if size > 1]
+        self._varied.sort(key=lambda factor: -sizes[factor])
+        # Bit j of _open[f][g][i] is set while level i of f has not met level j of g.
+        self._open = [[[(1 << other) - 1] * size for other in sizes] for size in sizes]
+
+    def crossing(self, factors: Sequence[int]) -> Iterator[list[int]]:
+        """Every combination of these factors, in random order, with the rest chosen greedily."""
+        points = list(itertools.product(*(range(self._sizes[factor]) for factor in factors)))
+        for at in shuffled(self._random, len(points)):
+            yield self._complete(dict(zip(factors, points[at], strict=True)))
+
+    def pairs(self) -> Iterator[list[int]]:
+        """Points until every pair has occurred."""
+        for f, g in itertools.combinations(self._varied, 2):
+            partners = self._open[f][g]
+            while any(partners):
+                for level in shuffled(self._random, self._sizes[f]):
+                    if partners[level]:
+                        yield self._complete({f: level, g: self._any_bit(partners[level])})
+
+    def _any_bit(self, mask: int) -> int:
+        bits = [bit for bit in range(mask.bit_length()) if mask >> bit & 1]
+        return bits[below(self._random, len(bits))]
+
+    def _complete(self, chosen: dict[int, int]) -> list[int]:
+        for g in self._varied:
+            if g not in chosen:
+                best = (1 << self._sizes[g]) - 1
+                for f, level in chosen.items():
+                    best = best & self._open[f][g][level] or best
+                chosen[g] = self._any_bit(best)
+        for f, level in chosen.items():
+            rows = self._open[f]
+            for g, other in chosen.items():
+                rows[g][level] &= ~(1 << other)
+        return [chosen.get(factor, 0) for factor in range(len(self._sizes))]

@@ -1,0 +1,82 @@
+"""Suites, and the groups of cases that they give each op."""
+
+import importlib
+import itertools
+import pkgutil
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import entry_points
+
+from tiebreak.cases.case import Case
+from tiebreak.cases.plan import TIERS, Plan, Scope
+from tiebreak.errors import UsageError, describe
+from tiebreak.ops import Op
+
+# The suites that belong to no tier: the cases that `--case` names, and those of `tiebreak fuzz`.
+NAMED, FUZZ = "named", "fuzz"
+
+Cases = Callable[[Plan], Iterable[Case]]
+
+
+@dataclass(frozen=True)
+class Suite:
+    """`needs_indices`: a function that gives values alone cannot pass it."""
+
+    name: str
+    cases: Cases
+    applies: Callable[[Op], bool]
+    tiers: tuple[str, ...]
+    needs_indices: bool
+
+    @property
+    def summary(self) -> str:
+        return " ".join((self.cases.__doc__ or "").split("\n\n")[0].split())
+
+
+def suite(
+    applies: Callable[[Op], bool] = lambda op: True,
+    *,
+    tiers: tuple[str, ...] = TIERS[:2],
+    needs_indices: bool = False,
+) -> Callable[[Cases], Suite]:
+    """Make a suite of a function from a Plan to cases. pytest collects it as one item an op."""
+    return lambda cases: Suite(
+        cases.__name__.replace("_", "-"), cases, applies, tiers, needs_indices
+    )
+
+
+@cache
+def all_suites() -> dict[str, Suite]:
+    """The built-in suites, and those in the modules of the `tiebreak.suites` entry points."""
+    home = importlib.import_module("tiebreak.suites")
+    modules = [f"{home.__name__}.{found.name}" for found in pkgutil.iter_modules(home.__path__)]
+    suites: dict[str, Suite] = {}
+    for name in modules + [entry.module for entry in entry_points(group="tiebreak.suites")]:
+        try:
+            members = vars(importlib.import_module(name)).values()
+        except Exception as error:
+            raise UsageError(f"cannot load the suites in {name}: {describe(error)}") from error
+        for found in members:
+            if isinstance(found, Suite) and suites.setdefault(found.name, found) is not found:
+                raise UsageError(f"two suites are named {found.name!r}; rename the one in {name}")
+    return suites
+
+
+@dataclass(frozen=True)
+class Group:
+    """One suite's cases for one op: the unit of work, and one pytest item."""
+
+    suite: Suite
+    op: Op
+    scope: Scope
+    shard: tuple[int, int] = (1, 1)
+
+    @property
+    def name(self) -> str:
+        return f"{self.suite.name}[{self.op.name}]"
+
+    def cases(self) -> Iterator[Case]:
+        cases = self.suite.cases(Plan(self.suite.name, self.op, self.scope))
+        index, count = self.shard
+        return itertools.islice(cases, index - 1, None, count)

@@ -1,0 +1,167 @@
+"""Sorts failing cases by cause, and writes each cause up as a finding."""
+
+import shlex
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from tiebreak.cases.case import Case, spell
+from tiebreak.cases.query import Query, Term
+from tiebreak.explain.needs import Need, needs_of
+from tiebreak.explain.script import script_for
+from tiebreak.explain.shrink import Shrinker
+from tiebreak.explain.symptom import OutOfTime, Symptom, kin
+from tiebreak.rules import RULES, Breach
+from tiebreak.rules.rule import Violation
+from tiebreak.runner.judge import Judge
+from tiebreak.verdicts import Finding, Verdict
+
+_CAUSES_AN_OP = 12
+
+
+@dataclass
+class Cause:
+    """`breach` is the smallest case's; without one, the case was not shrunk."""
+
+    case: Case
+    members: list[tuple[Verdict, Mapping[str, Any]]]
+    breach: Breach | None = None
+    needs: list[Need] = field(default_factory=list)
+
+    def explains(self, verdict: Verdict, factors: Mapping[str, Any]) -> bool:
+        """Recipes are left aside: which of them show a fault changes with the length."""
+        first = self.members[0][0]
+        if verdict.status != first.status or kin(first.rule).isdisjoint(verdict.rules):
+            return False
+        return all(n.term.holds(factors) for n in self.needs if n.term.factor != "values")
+
+    def settled_needs(self) -> list[Need]:
+        """The needs, widened to hold for every member."""
+        needs = []
+        for need in self.needs:
+            factor, words = need.term.factor, need.term.words
+            strays = [
+                factors[factor] for _, factors in self.members if not need.term.holds(factors)
+            ]
+            if not strays:
+                needs.append(need)
+            elif factor == "values":
+                words = tuple(dict.fromkeys([*words, *map(spell, strays)]))
+                needs.append(Need(Term(factor, "=", words), need.text))
+        return needs
+
+
+def explain(judge: Judge, verdicts: Iterable[Verdict], seconds: float) -> list[Finding]:
+    """Findings for failing and warning verdicts, smallest first. No verdict changes."""
+    return [finding for findings in explain_ops(judge, verdicts, seconds) for finding in findings]
+
+
+def explain_ops(
+    judge: Judge, verdicts: Iterable[Verdict], seconds: float
+) -> Iterator[list[Finding]]:
+    """The same, an op at a time. Each may take up to three times its share of the time left."""
+    end = time.monotonic() + seconds
+    by_op: dict[str, list[Verdict]] = {}
+    for verdict in verdicts:
+        by_op.setdefault(verdict.op, []).append(verdict)
+    for done, of_op in enumerate(by_op.values()):
+        share = (end - time.monotonic()) * min(3 / (len(by_op) - done + 2), 1)
+        yield [_write_up(judge, cause) for cause in _causes(judge, of_op, time.monotonic() + share)]
+
+
+def _causes(judge: Judge, verdicts: list[Verdict], deadline: float) -> list[Cause]:
+    shrunk: list[Cause] = []
+    unshrunk: dict[tuple[str, str], Cause] = {}
+    for verdict in verdicts:
+        case = Case.parse(verdict.case_id)
+        member = (verdict, case.factors())
+        home = next((cause for cause in shrunk if cause.explains(*member)), None)
+        if home is None and verdict.status in ("fail", "warn") and len(shrunk) < _CAUSES_AN_OP:
+            home = _investigate(judge, case, verdict, shrunk, deadline)
+        if home is None:
+            home = unshrunk.setdefault((verdict.status, verdict.rule), Cause(case, []))
+        home.members.append(member)
+    return shrunk + list(unshrunk.values())
+
+
+def _investigate(
+    judge: Judge, case: Case, verdict: Verdict, causes: list[Cause], deadline: float
+) -> Cause | None:
+    """The known cause that the case shrinks into, or a new one; None if it does not recur."""
+    symptom = Symptom(judge, case, verdict.rule, verdict.status, deadline)
+    shrinker, needs = Shrinker(case, symptom), []
+    try:
+        if not symptom.shows(case):
+            return None
+    except OutOfTime:
+        return None
+    with suppress(OutOfTime):
+        shrinker.shrink_factors()
+        for cause in causes:
+            if cause.explains(verdict, shrinker.case.factors()):
+                return cause
+        general = shrinker.case
+        shrinker.shrink_values()
+        needs += needs_of(general, symptom)
+    breach = symptom.breach(shrinker.case)
+    assert isinstance(breach, Breach)  # The shrinker keeps only cases that showed the symptom.
+    causes.append(Cause(shrinker.case, [], breach, needs))
+    return causes[-1]
+
+
+def _rerun(judge: Judge, case: Case) -> str:
+    backend = judge.backend
+    words = ["tiebreak", "run", "--backend", backend.spec or "YOUR_MODULE.py"]
+    if backend.arrays.device != "cpu":
+        words += ["--device", backend.arrays.device]
+    if judge.contract.name != backend.contract:
+        words += ["--contract", judge.contract.name]
+    return shlex.join([*words, *["--strict"] * judge.strict, "--case", case.id])
+
+
+def _observed_needs(cause: Cause) -> list[Need]:
+    """For a cause that was not shrunk: the factors on which all its cases agree."""
+    shared = dict(cause.members[0][1]) if len(cause.members) > 3 else {}
+    for _, factors in cause.members:
+        shared = {name: value for name, value in shared.items() if factors.get(name) == value}
+    defaults = {"op": cause.case.op.name, "call": "plain", "out_indices": "none"}
+    return [
+        Need(Term(name, "=", (spell(value),)), f"{name}={spell(value)} (in every case seen)")
+        for name, value in shared.items()
+        if value != {**defaults, **cause.case.op.defaults}.get(name) and name != "kind"
+    ]
+
+
+def _write_up(judge: Judge, cause: Cause) -> Finding:
+    case, verdicts = cause.case, [verdict for verdict, _ in cause.members]
+    first = verdicts[0]
+    rule = cause.breach.rule if cause.breach else RULES[first.rule]
+    violation = cause.breach.violation if cause.breach else Violation(first.message)
+    needs = cause.settled_needs() if cause.breach else _observed_needs(cause)
+    terms = (Term("op", "=", (case.op.name,)), *(need.term for need in needs))
+    title = f"{case.op.name} {rule.deed}"
+    scriptable = violation.test or first.status in ("crash", "timeout")
+    errors = [verdict.error for verdict in verdicts if verdict.error is not None]
+    return Finding(
+        op=case.op.name,
+        status=first.status,
+        rule=rule.id,
+        promise=rule.promise,
+        source=judge.contract.source(rule),
+        title=title,
+        needs=tuple(need.text for need in needs),
+        query=str(Query(terms)),
+        rules=tuple(dict.fromkeys(rule for verdict in verdicts for rule in verdict.rules)),
+        cases=len(verdicts),
+        suites=tuple(dict.fromkeys(verdict.suite for verdict in verdicts)),
+        case_id=case.id,
+        shrunk=cause.breach is not None,
+        message=violation.message,
+        rerun=_rerun(judge, case),
+        script=script_for(judge, case, title, violation) if scriptable else "",
+        excerpt=violation.excerpt,
+        buffer=violation.buffer,
+        error=max(errors, default=None),
+    )

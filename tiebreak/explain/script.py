@@ -1,0 +1,84 @@
+"""Writes a case as a script that needs no Tiebreak, and that fails while the fault is there.
+
+A violation's test may use `x` and each result's name (NumPy arrays), `results`, `x_given` and
+`out_<result>` (the backend's arrays), `raised`, and the helpers in script.py.j2.
+"""
+
+import re
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from tiebreak import dtypes
+from tiebreak.cases.case import Case
+from tiebreak.cases.inputs import Stored, poison
+from tiebreak.explain.literals import expression
+from tiebreak.rules.phrases import code
+from tiebreak.rules.rule import Violation
+from tiebreak.runner.judge import Judge
+
+if TYPE_CHECKING:
+    import jinja2
+
+_CONTAINERS = ("numpy", "torch", "jax", "cupy", "array-api")
+_UNWRITTEN_CALLS = ("graph", "mixed-devices", "huge")
+_LONGEST = 1_000_000  # Characters; past this a script is of no use in a bug report.
+
+
+@cache
+def _template() -> "jinja2.Template":
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("tiebreak.explain", "."),
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters.update(repr=repr, expression=expression)
+    return environment.get_template("script.py.j2")
+
+
+def _keyword(name: str, value: Any, library: str) -> str:
+    if name == "dtype" and value is not None:
+        return f"dtype={library}.{value}"
+    return f"{name}={code(value) if isinstance(value, float) else repr(value)}"
+
+
+def _placing(stored: Stored) -> dict[str, Any]:
+    filler = poison(dtypes.name_of(stored.buffer))
+    return {"view": stored.view, "array": stored.array, "filler": filler}
+
+
+def script_for(judge: Judge, case: Case, title: str, violation: Violation) -> str:
+    """The script, or "" for a container or call that the template cannot write."""
+    arrays, kernel = judge.backend.arrays, judge.backend.kernels[case.op.name]
+    if arrays.name not in _CONTAINERS or case.call in _UNWRITTEN_CALLS:
+        return ""
+    inputs = judge.inputs(case)
+    namespace = (judge.backend.spec or "").partition("array-api:")[2]
+    library = {"torch": "torch", "array-api": namespace}.get(arrays.name, "np")
+    keywords = [_keyword(name, value, library) for name, value in kernel.spelling(case).items()]
+    outs = [f"out_{name}" for name in inputs.outs]
+    if outs:
+        keywords.append(f"out={outs[0]}" if len(outs) == 1 else f"out=({', '.join(outs)})")
+    stored = [*inputs.arrays.values(), *inputs.outs.values()]
+    names = {case.dtype, *(dtypes.name_of(one.buffer) for one in stored)}
+    body = _template().render(
+        case=case,
+        container=arrays.name,
+        has_views=len(arrays.layouts) > 1,
+        device=arrays.device if case.device is None else f"cuda:{case.device}",
+        namespace=namespace,
+        bfloat16="bfloat16" in names,
+        kernel=kernel,
+        keywords=keywords,
+        inputs={name: _placing(one) for name, one in inputs.arrays.items()},
+        outs={name: _placing(one) for name, one in inputs.outs.items()},
+        kinds=dict(zip(inputs.outs, case.outs, strict=False)),
+        test=violation.test or "True",
+        uses=set(re.findall(r"\w+", violation.test)),
+        message=violation.message,
+    )
+    imports = [f"import {name}" for name in ("base64", "zlib", "types") if f"{name}." in body]
+    text = "\n".join([f"# {title}", *imports, body])
+    return re.sub(r"\n{3,}", "\n\n", text) + "\n" if len(text) <= _LONGEST else ""

@@ -1,0 +1,131 @@
+"""Shrinks a failing case over its factors, so that the smallest input has an id too."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+import numpy as np
+
+from tiebreak import dtypes
+from tiebreak.cases import layouts, recipes
+from tiebreak.cases.case import Case
+from tiebreak.cases.inputs import ALIASES
+from tiebreak.dtypes import Array
+from tiebreak.explain import edits
+from tiebreak.explain.symptom import Symptom
+
+# Recipes that a script can write in one line.
+_FORMULAS = ("descending", "ascending", "alternating", "ones")
+_SPELLED_OUT = 64
+_SEEDS = range(6)
+
+
+class Shrinker:
+    """`case` is always the smallest failing case so far, also when time runs out."""
+
+    def __init__(self, case: Case, symptom: Symptom) -> None:
+        self.case, self._symptom = case, symptom
+
+    def _take(self, candidates: Iterable[Case | None]) -> bool:
+        for candidate in candidates:
+            if candidate is not None and candidate != self.case and self._symptom.shows(candidate):
+                self.case = candidate
+                return True
+        return False
+
+    def shrink_factors(self) -> None:
+        start = None
+        while start != self.case:
+            start = self.case
+            for axis in reversed(range(len(self.case.shape))):
+                self._take([edits.without_axis(self.case, axis)])
+            for axis in range(len(self.case.shape)):
+                self._least(self.case.shape[axis], partial(self._sized, axis))
+            if "k" in self.case.args:
+                self._least(self.case.args["k"], lambda k: [edits.with_arg(self.case, "k", k)])
+            while self._take(self._plainer()):
+                pass
+
+    def _sized(self, axis: int, size: int) -> Iterator[Case]:
+        """At a small size one seed may miss what another hits."""
+        resized = edits.with_size(self.case, axis, size)
+        yield resized
+        if resized.size <= 8:
+            yield from (resized.but(seed=seed) for seed in _SEEDS)
+
+    def _least(self, value: int, variants: Callable[[int], Iterable[Case]]) -> None:
+        """Lower a number: up a ladder to the first that fails, and then by bisection."""
+        powers = (2**power + step for power in range(4, value.bit_length()) for step in (0, 1))
+        passing = 0
+        for rung in (*range(1, 10), *powers):
+            if rung >= value:
+                break
+            if self._take(variants(rung)):
+                value = rung
+                break
+            passing = rung
+        while value - passing > 1:
+            middle = (passing + value) // 2
+            if self._take(variants(middle)):
+                value = middle
+            else:
+                passing = middle
+
+    def _plainer(self) -> Iterator[Case]:
+        """Each of these is plainer in one way and no less plain in another, so taking them ends."""
+        case = self.case
+        if case.call in ("repeat", "thread"):
+            yield case.but(call="plain")
+        yield case.but(outs=())
+        for at, out in enumerate(case.outs):
+            for plainer in _plainer_layouts(out):
+                yield case.but(outs=(*case.outs[:at], plainer, *case.outs[at + 1 :]))
+        yield from (case.but(layout=plainer) for plainer in _plainer_layouts(case.layout))
+        for name in case.args.keys() - {"k", "dim"}:
+            yield edits.without_arg(case, name)
+        if not any(out in ALIASES for out in case.outs):
+            usual = ("float32", "int32")
+            for dtype in usual[: usual.index(case.dtype) if case.dtype in usual else 2]:
+                yield edits.with_dtype(case, dtype)
+        plain = (*_FORMULAS, "random")
+        for values in plain[: plain.index(case.values) if case.values in plain else None]:
+            yield case.but(values=values)
+        yield case.but(seed=0)
+
+    def shrink_values(self) -> None:
+        """Spell the values out, then drop and simplify them one by one; or repeat a few."""
+        case = self.case
+        if case.op.family == "sparse" or case.dtype not in dtypes.REAL or not case.size:
+            return
+        values = recipes.fill(case.values, case.dtype, case.rows, case.length, case.seed).ravel()
+        if case.size > _SPELLED_OUT:
+            odd = values[np.argsort(np.isfinite(values.astype(np.float64)), kind="stable")[:1]]
+            repeats = (values[:1], np.append(values[:1], odd), values[:7], values[:31])
+            if case.values not in _FORMULAS:
+                self._take(map(self._spelled, repeats))
+            return
+        for at in reversed(range(case.size if case.rows == 1 and len(case.axes) == 1 else 0)):
+            shorter = np.delete(values, at)
+            if len(shorter) and self._take(
+                [edits.with_length(self._spelled(shorter), len(shorter))]
+            ):
+                values = shorter
+        plain = dtypes.array([0, 1, 2], case.dtype)
+        for at in range(len(values)):
+            for number in plain:
+                if dtypes.bits(values)[at] == dtypes.bits(np.asarray(number)):
+                    break
+                trial = values.copy()
+                trial[at] = number
+                if self._take([self._spelled(trial)]):
+                    values = trial
+                    break
+
+    def _spelled(self, values: Array) -> Case:
+        return self.case.but(values=recipes.literal(values))
+
+
+def _plainer_layouts(name: str) -> tuple[str, ...]:
+    order = ("contiguous", "offset", "step2")
+    if name in order:
+        return order[: order.index(name)]
+    return order if name in layouts.INPUTS else order[:1]

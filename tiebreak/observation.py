@@ -1,0 +1,49 @@
+"""What a backend saw of one call, all on the host. Backends write it and rules read it."""
+
+from dataclasses import dataclass, field
+
+from tiebreak.dtypes import Array
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    """Where an array lies. A container that does not tell leaves a field None."""
+
+    device: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...] | None = None
+    pointer: int | None = None
+    version: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class OutSeen:
+    before: Placement
+    after: Placement
+    buffer: Array | None  # None where the out could be resized, or holds no data.
+    returned: bool
+
+
+@dataclass(slots=True)
+class Observation:
+    device: str = ""  # The input's.
+    error: BaseException | None = None
+    malformed: str = ""  # What came back, if it was not the arrays that the op returns.
+    results: dict[str, Array] = field(default_factory=dict)
+    placements: dict[str, Placement] = field(default_factory=dict)
+    buffers: dict[str, Array] = field(default_factory=dict)  # The inputs', after the call.
+    input_memory: range = range(0)  # The addresses of x's buffer.
+    outs: dict[str, OutSeen] = field(default_factory=dict)
+
+    # Of a repeated call: the same results read after another call, and those of the repeats.
+    later: dict[str, Array] | None = None
+    repeats: list[dict[str, Array]] = field(default_factory=list)
+
+    # Of a differentiated call. `second` holds the gradients of x and of the upstream gradient.
+    gradient: Array | None = None
+    second: tuple[Array, Array] | None = None
+    detached: bool = False
+
+    # Of a call on an accelerator: the current device before and after, and at each launch.
+    current_devices: tuple[int, int] | None = None
+    launch_devices: tuple[int, ...] | None = None

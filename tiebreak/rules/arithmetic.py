@@ -1,0 +1,121 @@
+"""Rules for results that round: reductions, soft ops, the sparse product and gradients."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from tiebreak import dtypes, tolerances
+from tiebreak.dtypes import Array
+from tiebreak.rules import phrases
+from tiebreak.rules.evidence import Evidence
+from tiebreak.rules.phrases import code, first, show
+from tiebreak.rules.rule import CPU_KERNELS, DEFINITION, SHOULD, Stage, Violation, rule
+from tiebreak.tolerances import Deviation
+
+ROUNDS = ("fold", "soft", "sparse")
+_BOUNDS = "rounding error analysis (docs/tolerances.md)"
+
+
+@lru_cache(maxsize=1)
+def _of_values(e: Evidence) -> Deviation | None:
+    values = e.results["values"]
+    if not dtypes.is_float(values):
+        return None
+    deviation = tolerances.deviation(
+        e.case.op.name,
+        e.operands,
+        e.keywords,
+        values,
+        wide_halves=e.contract.wide_halves,
+        flush_subnormals=e.contract.flushes_subnormals,
+    )
+    e.error = float(deviation.loose.max(initial=0))
+    return deviation
+
+
+@lru_cache(maxsize=1)
+def _of_gradient(e: Evidence) -> Deviation | None:
+    if e.seen.gradient is None or e.values_are_wrong:
+        return None
+    upstream = e.inputs.arrays["upstream"].array
+    return tolerances.gradient_deviation(
+        e.case.op.name, e.operands, e.keywords, upstream, e.seen.gradient, e.results.get("indices")
+    )
+
+
+def _beyond(name: str, got: Array, right: Array, bound: Array, wrong: Array) -> Violation | None:
+    place = first(np.asarray(wrong))
+    if place is None:
+        return None
+    where, right = phrases.subscript(name, place), np.asarray(right, np.float64)
+    allowed = float(bound[place]) if np.isfinite(right[place] + bound[place]) else 0.0
+    limit = f" (within {allowed:.3g})" if allowed else ""
+    return Violation(
+        f"{where} is {show(got[place])}, not {show(right[place])}{limit}",
+        f"close({where}, {code(right[place])}, {code(allowed)})",
+        phrases.flat_excerpt(name, right.astype(got.dtype), got, place),
+    )
+
+
+def _loosely(
+    name: str, got: Array, found: Deviation | None, keep: Callable[[Array], Array]
+) -> Violation | None:
+    """A breach of the bound, among the cells that `keep` picks from those that are all finite."""
+    if found is None or not (found.loose > 1).any():
+        return None
+    finite = np.isfinite(got.astype(np.float64)) & np.isfinite(found.expected)
+    return _beyond(name, got, found.expected, found.bound, (found.loose > 1) & keep(finite))
+
+
+def _tightly(name: str, got: Array, found: Deviation | None) -> Violation | None:
+    if found is None:
+        return None
+    wrong = (found.tight > 1) & (found.loose <= 1)
+    return _beyond(name, got, found.expected, found.tight_bound, wrong)
+
+
+@rule("value.nonfinite", "got NaN or infinity wrong", CPU_KERNELS, Stage.VALUES, families=ROUNDS)
+def nonfinite(e: Evidence) -> Violation | None:
+    """NaN and infinities propagate, and none appears where the result and its steps fit."""
+    return _loosely("values", e.results["values"], _of_values(e), np.logical_not)
+
+
+@rule("value.accurate", "is inaccurate", _BOUNDS, Stage.VALUES, families=ROUNDS)
+def accurate(e: Evidence) -> Violation | None:
+    """The error is no more than rounding can cause in any order, with halves accumulated in
+    float32. Where no step needs to round, the result is exact."""
+    return _loosely("values", e.results["values"], _of_values(e), np.asarray)
+
+
+@rule("value.careful", "loses digits", _BOUNDS, Stage.VALUES, families=ROUNDS, level=SHOULD)
+def careful(e: Evidence) -> Violation | None:
+    """The error is no more than a careful algorithm makes."""
+    return _tightly("values", e.results["values"], _of_values(e))
+
+
+@rule("gradient.kept", "dropped the gradient", CPU_KERNELS, Stage.RESULTS)
+def kept(e: Evidence) -> Violation | None:
+    """An input that needs a gradient gets one, or the call raises. This only warns for a
+    function that never differentiates the call form."""
+    if not e.seen.detached:
+        return None
+    if e.seen.gradient is None:
+        return Violation("the result does not require a gradient", "results[0].requires_grad")
+    return Violation("the gradient cannot be differentiated", "first.requires_grad")
+
+
+@rule("gradient.accurate", "has the wrong gradient", DEFINITION, Stage.RESULTS)
+def gradient(e: Evidence) -> Violation | None:
+    """The gradient is the vector-Jacobian product, or at a tie or a kink any legal one."""
+    if e.seen.gradient is None:
+        return None
+    return _loosely("gradient", e.seen.gradient, _of_gradient(e), np.ones_like)
+
+
+@rule("gradient.careful", "loses digits of the gradient", _BOUNDS, Stage.RESULTS, level=SHOULD)
+def careful_gradient(e: Evidence) -> Violation | None:
+    """The gradient's error is no more than a careful algorithm makes."""
+    if e.seen.gradient is None:
+        return None
+    return _tightly("gradient", e.seen.gradient, _of_gradient(e))

@@ -1,0 +1,99 @@
+"""Rules on whether a call returns or raises."""
+
+from tiebreak.errors import describe
+from tiebreak.rules.evidence import Evidence
+from tiebreak.rules.rule import (
+    CPU_KERNELS,
+    DEFINITION,
+    MUST,
+    OUT_NOTES,
+    RULES,
+    SHOULD,
+    Rule,
+    Stage,
+    Violation,
+    rule,
+)
+
+RAISES, RETURNS = "raised is not None", "raised is None"
+
+# The outs that a kernel must refuse, and those that it may.
+REFUSED_OUTS = {
+    "wrong-dtype": "out.dtype",
+    "other-device": "out.device",
+    "expanded": "out.expanded",
+    "requires-grad": "out.autograd",
+}
+_REFUSABLE_OUTS = ("larger", "smaller", "wider", "input", "overlap", "empty")
+
+CRASH, HANG = "call.no-crash", "call.no-hang"
+RULES[CRASH] = Rule(CRASH, "crashed", "The process survives.", DEFINITION, None, Stage.CALL)
+RULES[HANG] = Rule(HANG, "hung", "The call ends within the timeout.", DEFINITION, None, Stage.CALL)
+
+
+def refusal_of(e: Evidence) -> str | None:
+    """The rule under which this call must raise, if there is one."""
+    kinds = e.out_kinds.values()
+    return e.refusal or next((REFUSED_OUTS[kind] for kind in kinds if kind in REFUSED_OUTS), None)
+
+
+def _raised(e: Evidence) -> Violation | None:
+    if e.seen.error is None:
+        return None
+    return Violation(f"raised {describe(e.seen.error)}", RETURNS)
+
+
+@rule("call.accepts", "raised on valid input", DEFINITION, Stage.CALL)
+def accepts(e: Evidence) -> Violation | None:
+    """Valid input, in a dtype and call form that the backend takes, raises nothing."""
+    if e.seen.error is None or refusal_of(e) or e.case.call == "graph":
+        return None
+    return None if any(kind in _REFUSABLE_OUTS for kind in e.out_kinds.values()) else _raised(e)
+
+
+@rule("out.resize", "did not resize an empty `out`", OUT_NOTES, Stage.CALL)
+def resizes(e: Evidence) -> Violation | None:
+    """An `out` with no elements is resized to the result's shape."""
+    for name, kind in e.out_kinds.items():
+        if kind == "empty" and name in e.seen.outs:
+            shape = e.seen.outs[name].after.shape
+            if e.seen.error is None and shape != e.case.result_shape:
+                return Violation(
+                    f"the empty out for {name} has shape {shape} after the call",
+                    f"tuple(out_{name}.shape) == {e.case.result_shape}",
+                )
+            if e.seen.error is not None:
+                return _raised(e)
+    return None
+
+
+@rule("stream.graph", "cannot be captured", "CUDA's rules for capture", Stage.CALL, level=SHOULD)
+def captures(e: Evidence) -> Violation | None:
+    """A call can be captured in a CUDA graph, and its replay gives the right results."""
+    return _raised(e) if e.case.call == "graph" else None
+
+
+def _refusal(id: str, subject: str, source: str, level: str = MUST) -> None:
+    def refuses(e: Evidence) -> Violation | None:
+        if e.seen.error is not None or refusal_of(e) != id:
+            return None
+        # Nothing can be written to the meta device, which stands in for a second one on a CPU.
+        stand_in = id == "out.device" and e.seen.device == "cpu"
+        return Violation(f"accepted {subject}", RAISES, advisory=stand_in)
+
+    promise = f"The call raises on {subject}."
+    RULES[id] = Rule(id, f"accepted {subject}", promise, source, refuses, Stage.CALL, level)
+
+
+_refusal("error.dim", "a dim that is out of range or repeated", CPU_KERNELS)
+_refusal("error.k", "a k that is out of range", CPU_KERNELS)
+_refusal("error.empty", "an empty row, which has no answer", CPU_KERNELS)
+_refusal("error.complex", "complex input, which has no order", CPU_KERNELS)
+_refusal("error.dtype", "integers where it needs floats", CPU_KERNELS, SHOULD)
+_refusal("error.argument", "a meaningless strength, regularization or bit range", DEFINITION)
+_refusal("error.sparse", "a malformed CSR matrix", DEFINITION)
+_refusal("device.mixed", "arrays on two devices", "PyTorch's CUDA semantics")
+_refusal("out.dtype", "an `out` of the wrong dtype", OUT_NOTES)
+_refusal("out.device", "an `out` on another device", OUT_NOTES)
+_refusal("out.expanded", "an `out` whose cells share memory", CPU_KERNELS, SHOULD)
+_refusal("out.autograd", "an `out` that requires a gradient", OUT_NOTES, SHOULD)

@@ -1,0 +1,143 @@
+"""All that the rules may read about one call, with the views of it that they share."""
+
+from collections.abc import Callable, Collection
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from refimpl.slices import Slices
+from tiebreak import dtypes
+from tiebreak.cases import validity
+from tiebreak.cases.case import Case
+from tiebreak.cases.inputs import Inputs, host_csr, operands
+from tiebreak.dtypes import Array
+from tiebreak.observation import Observation
+from tiebreak.rules.contracts import Contract
+from tiebreak.rules.rule import OFF, RULES
+
+_NAN_RULES = {"sort": "order.nan", "select": "select.nan", "extreme": "select.nan"}
+
+
+def same(a: Array, b: Array) -> Array:
+    """Elementwise equality under which NaN equals NaN, and the two zeros each other."""
+    a, b = dtypes.comparable(a), dtypes.comparable(b)
+    equal: Array = (a == b) | ((a != a) & (b != b)) if a.dtype.kind == "f" else a == b
+    return equal
+
+
+def identical(a: Array, b: Array) -> bool:
+    if a.shape != b.shape or a.dtype != b.dtype:
+        return False
+    if a.size < 2048:
+        return a.tobytes() == b.tobytes()
+    return bool((dtypes.bits(a) == dtypes.bits(b)).all())
+
+
+class Evidence:
+    """Rules on values work on rows: each array as a matrix with one slice of the op in a row.
+
+    The oracle runs only after the kernel, so that no freed memory holds the answer for it.
+    """
+
+    def __init__(
+        self,
+        case: Case,
+        inputs: Inputs,
+        seen: Observation,
+        contract: Contract,
+        narrowed: Callable[[str], str],
+        offered: Collection[str],
+    ) -> None:
+        """`offered` names the results that the function gives, and `narrowed` their dtypes."""
+        self.case, self.inputs, self.seen, self.contract = case, inputs, seen, contract
+        self.narrowed, self.offered = narrowed, offered
+        self.refusal = validity.refusal(case)
+        self.out_kinds = dict(zip(inputs.outs, case.outs, strict=False))
+        self.results = dict(seen.results)
+        self.values_are_wrong = False
+        self.error: float | None = None  # The largest error as a fraction of its bound.
+
+    def is_off(self, rule: str) -> bool:
+        return self.contract.level(RULES[rule], self.case.op.name) == OFF
+
+    def result_dtypes(self, result: str) -> tuple[str, ...]:
+        return tuple(map(self.narrowed, self.contract.result_dtypes(self.case, result)))
+
+    @cached_property
+    def operands(self) -> tuple[Any, ...]:
+        arrays = {name: stored.array for name, stored in self.inputs.arrays.items()}
+        return operands(self.case, arrays, host_csr)
+
+    @cached_property
+    def keywords(self) -> dict[str, Any]:
+        keywords = self.case.keywords
+        if keywords.get("dtype") is not None:
+            keywords["dtype"] = dtypes.BY_NAME[keywords["dtype"]]
+        return keywords
+
+    @cached_property
+    def expected(self) -> dict[str, Array]:
+        """The oracle's results."""
+        answer = self.case.op.oracle(*self.operands, **self.keywords)
+        parts = answer if isinstance(answer, tuple) else (answer,)
+        return dict(zip(self.case.results, map(np.asarray, parts), strict=True))
+
+    @cached_property
+    def matches_oracle(self) -> bool:
+        return all(identical(result, self.expected[name]) for name, result in self.results.items())
+
+    @cached_property
+    def slices(self) -> Slices:
+        return Slices(self.case.shape, self.case.axes)
+
+    @cached_property
+    def x(self) -> Array:
+        return self.slices.rows(self.inputs.arrays["x"].array)
+
+    def rows(self, result: Array) -> Array:
+        if result.ndim != len(self.case.shape):
+            return result.reshape(self.case.rows, 1)
+        return self.slices.rows(result, result.size // max(self.case.rows, 1))
+
+    def gather(self, indices: Array) -> Array:
+        """The elements of x at rows of indices. One that is out of range is moved into it."""
+        inside = np.clip(indices.astype(np.int64), 0, self.case.length - 1)
+        return np.take_along_axis(self.x, inside, 1)
+
+    @cached_property
+    def indices(self) -> Array:
+        return self.rows(self.results["indices"])
+
+    @cached_property
+    def values(self) -> Array:
+        """The values that the kernel chose, by giving them or else by their indices."""
+        return self._values(self.results)
+
+    @cached_property
+    def right_values(self) -> Array:
+        return self._values(self.expected)
+
+    def _values(self, results: dict[str, Array]) -> Array:
+        if "values" in results:
+            return self.rows(results["values"])
+        return self.gather(self.rows(results["indices"]))
+
+    @cached_property
+    def has_nan(self) -> Array:
+        """For each row."""
+        x = dtypes.comparable(self.x)
+        found: Array = np.asarray((x != x).any(1))
+        return found
+
+    @cached_property
+    def promised(self) -> Array:
+        """The rows whose order the contract says something about."""
+        rows = np.ones(self.case.rows, bool)
+        nan_rule = _NAN_RULES.get(self.case.op.family)
+        if self.case.op.family == "mode" or (nan_rule and self.is_off(nan_rule)):
+            rows &= ~self.has_nan
+        if self.contract.flushes_subnormals and dtypes.is_float(self.x):
+            size = np.abs(dtypes.comparable(self.x))
+            rows &= ~((size > 0) & (size < dtypes.least_normal(self.case.dtype))).any(1)
+        return rows

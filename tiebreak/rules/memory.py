@@ -1,0 +1,155 @@
+"""Rules on what a call writes: all of `out`, and nothing else."""
+
+import numpy as np
+
+from tiebreak import dtypes
+from tiebreak.cases import layouts
+from tiebreak.cases.inputs import ALIASES, Stored
+from tiebreak.dtypes import Array
+from tiebreak.rules import phrases
+from tiebreak.rules.evidence import Evidence, identical, same
+from tiebreak.rules.rule import (
+    CPU_KERNELS,
+    DOCSTRING,
+    OUT_NOTES,
+    RULES,
+    SHOULD,
+    Rule,
+    Stage,
+    Violation,
+    rule,
+)
+from tiebreak.verdicts import BufferMap
+
+_PICTURED = 192
+
+ALIAS = "out.alias"
+RULES[ALIAS] = Rule(
+    ALIAS,
+    "went wrong with `out` on its input",
+    "A sort whose `out` is its input raises or is right. Any other overlap only warns.",
+    OUT_NOTES,
+    None,
+    Stage.VALUES,
+)
+
+
+def _changed(stored: Stored, after: Array) -> Array:
+    changed: Array = dtypes.bits(stored.buffer) != dtypes.bits(after)
+    return changed
+
+
+def _picture(name: str, stored: Stored, after: Array, missing: Array | None, at: int) -> BufferMap:
+    """The buffer around cell `at`. `missing` marks the view's cells that were never written."""
+    cells = np.where(_changed(stored, after), np.uint8(ord("X")), np.uint8(ord(".")))
+    stored.view.of(cells)[...] = np.where(False if missing is None else missing, ord("?"), ord("o"))
+    start = max(at - _PICTURED // 4, 0)
+    return BufferMap(f"out ({name})", start, cells[start : start + _PICTURED].tobytes().decode())
+
+
+@rule("out.bounds", "wrote outside `out`", OUT_NOTES, Stage.MEMORY)
+def bounds(e: Evidence) -> Violation | None:
+    """No cell outside an `out` view changes."""
+    for name, out in e.seen.outs.items():
+        if out.buffer is None:
+            continue
+        stored = e.inputs.outs[name]
+        stray = _changed(stored, out.buffer)
+        stored.view.of(stray)[...] = False
+        if stray.any():
+            at = int(np.argmax(stray))
+            return Violation(
+                f"{int(stray.sum())} cell(s) outside the out for {name} were overwritten, "
+                f"the first at offset {at} of its buffer",
+                f"unchanged('out_{name}', {at})",
+                buffer=_picture(name, stored, out.buffer, None, at),
+            )
+    return None
+
+
+@rule("input.unchanged", "changed its input", DOCSTRING, Stage.MEMORY)
+def unchanged(e: Evidence) -> Violation | None:
+    """No input changes, and nothing around one."""
+    aliased = any(kind in ALIASES for kind in e.out_kinds.values())
+    for name, after in e.seen.buffers.items():
+        stored = e.inputs.arrays[name]
+        if not identical(stored.buffer, after) and not (aliased and name == "x"):
+            at = int(np.argmax(stored.buffer.view(np.uint8) != after.view(np.uint8)))
+            at //= after.itemsize
+            return Violation(
+                f"offset {at} of the buffer behind {name} changed from "
+                f"{phrases.show(stored.buffer[at])} to {phrases.show(after[at])}",
+                f"unchanged('{name}', {at})",
+            )
+    return None
+
+
+@rule("out.layout", "moved or restrided `out`", OUT_NOTES, Stage.RESULTS)
+def layout(e: Evidence) -> Violation | None:
+    """An `out` of the right shape keeps its memory and its strides."""
+    for name, out in e.seen.outs.items():
+        before, after = out.before, out.after
+        if out.buffer is None or 0 in before.shape:
+            continue
+        pairs = zip(before.shape, before.strides or (), after.strides or (), strict=False)
+        if before.shape != after.shape or any(a != b for size, a, b in pairs if size > 1):
+            return Violation(
+                f"the strides of the out for {name} went from {before.strides} to {after.strides}",
+                f"layout_of(out_{name}) == layouts['out_{name}']",
+            )
+        if before.pointer != after.pointer:
+            return Violation(
+                f"the out for {name} was moved to other memory",
+                f"layout_of(out_{name}) == layouts['out_{name}']",
+            )
+    return None
+
+
+@rule("out.written", "left cells of `out` unwritten", OUT_NOTES, Stage.RESULTS)
+def written(e: Evidence) -> Violation | None:
+    """Every cell of `out` receives its result."""
+    for name, out in e.seen.outs.items():
+        if out.buffer is None or e.out_kinds[name] not in layouts.OUTS:
+            continue
+        stored = e.inputs.outs[name]
+        held = stored.view.of(out.buffer)
+        if e.values_are_wrong:
+            untouched = ~stored.view.of(_changed(stored, out.buffer))
+            missing = np.asarray(untouched & ~same(held, e.expected[name]))
+        elif identical(held, e.results[name]):
+            continue
+        else:
+            missing = np.asarray(~same(held, e.results[name]))
+        place = phrases.first(missing)
+        if place is not None:
+            at = stored.view.offset + int(np.dot(place, stored.view.strides))
+            return Violation(
+                f"{int(missing.sum())} cell(s) of the out for {name} did not receive a result, "
+                f"the first at {list(place)}",
+                f"not unchanged('out_{name}', {at})",
+                buffer=_picture(name, stored, out.buffer, missing, at),
+            )
+    return None
+
+
+@rule("out.identity", "returned another array than `out`", OUT_NOTES, Stage.RESULTS)
+def identity(e: Evidence) -> Violation | None:
+    """The call returns the `out` that it was given."""
+    for position, (name, out) in enumerate(e.seen.outs.items()):
+        if not out.returned:
+            return Violation(
+                f"the {name} returned are not the out given", f"results[{position}] is out_{name}"
+            )
+    return None
+
+
+@rule("out.version", "hid a write from autograd", CPU_KERNELS, Stage.RESULTS, level=SHOULD)
+def version(e: Evidence) -> Violation | None:
+    """Writing to `out` raises its version counter, so that a stale gradient is refused."""
+    for name, out in e.seen.outs.items():
+        before = out.before.version
+        if before is not None and out.after.version == before and e.results[name].size:
+            return Violation(
+                f"the version of the out for {name} stayed {before}", f"out_{name}._version > 0"
+            )
+    return None

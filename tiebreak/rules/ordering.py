@@ -1,0 +1,299 @@
+"""Rules for the ops that only move data: sorting, selection and their indices."""
+
+import numpy as np
+
+import refimpl
+from tiebreak import dtypes
+from tiebreak.dtypes import Array
+from tiebreak.rules import phrases
+from tiebreak.rules.evidence import Evidence, same
+from tiebreak.rules.phrases import cell, code, first, row_of, show
+from tiebreak.rules.rule import CPU_KERNELS, DOCSTRING, SHOULD, Stage, Violation, rule
+
+PICKS = ("select", "extreme")
+MOVES = ("sort", *PICKS, "mode")
+
+
+def _chosen(e: Evidence, row: int, column: int) -> str:
+    """The expression for a value that the kernel gave, or pointed at."""
+    if "values" in e.results:
+        return cell(e.case, "values", row, column)
+    return f"{row_of(e.case, 'x', row)}[{cell(e.case, 'indices', row, column)}]"
+
+
+def _in_order(e: Evidence) -> Array:
+    """The kernel's values, sorted if it was free to give them in any order."""
+    if e.case.arg("sorted") is False:
+        return refimpl.sort(e.values, 1, e.case.arg("largest")).values
+    return e.values
+
+
+def _wrong_value(e: Evidence, rows: Array) -> Violation | None:
+    got = _in_order(e)
+    place = first(~same(got, e.right_values) & (rows & e.promised)[:, None])
+    if place is None:
+        return None
+    row, column = place
+    label, where = row_of(e.case, "values", row), _chosen(e, row, column)
+    if e.case.arg("sorted") is False:
+        label = f"np.sort({label}){'[::-1]' if e.case.arg('largest') else ''}"
+        where = f"{label}[{column}]"
+    right = e.right_values[place]
+    return Violation(
+        f"{where} is {show(got[place])}, not {show(right)}",
+        f"same({where}, {code(right)})",
+        phrases.excerpt(label, e.right_values[row], got[row], column),
+    )
+
+
+def _wrong_index(e: Evidence, why: str) -> Violation | None:
+    """The first index that is not the oracle's, in a row whose values are right."""
+    right = e.rows(e.expected["indices"])
+    pointed = same(e.gather(e.indices), e.right_values).all(1)
+    place = first((e.indices != right) & (pointed & e.promised)[:, None])
+    if place is None:
+        return None
+    row, column = place
+    where = cell(e.case, "indices", row, column)
+    return Violation(
+        f"{where} is {e.indices[place]}, not {right[place]}: {why}",
+        f"{where} == {right[place]}",
+        phrases.excerpt(row_of(e.case, "indices", row), right[row], e.indices[row], column),
+    )
+
+
+@rule(
+    "index.valid",
+    "gave an impossible index",
+    DOCSTRING,
+    Stage.VALUES,
+    families=MOVES,
+    on_indices=True,
+)
+def valid(e: Evidence) -> Violation | None:
+    """Indices lie in the row, and none comes twice."""
+    place = first((e.indices < 0) | (e.indices >= e.case.length))
+    if place is not None:
+        where = cell(e.case, "indices", *place)
+        return Violation(
+            f"{where} is {e.indices[place]}, in a row of {e.case.length}",
+            f"0 <= {where} < {e.case.length}",
+        )
+    ordered = np.sort(e.indices, 1)
+    place = first(ordered[:, 1:] == ordered[:, :-1])
+    if place is None:
+        return None
+    where = row_of(e.case, "indices", place[0])
+    return Violation(
+        f"{where} holds {ordered[place]} twice", f"len(set({where})) == {ordered.shape[1]}"
+    )
+
+
+@rule("order.values", "gave the wrong order", DOCSTRING, Stage.VALUES, families=("sort",))
+def in_order(e: Evidence) -> Violation | None:
+    """The values are the row's, sorted; for topk, the k largest or least."""
+    return _wrong_value(e, ~e.has_nan)
+
+
+@rule("order.nan", "misplaced NaN", CPU_KERNELS, Stage.VALUES, families=("sort",))
+def nan_greatest(e: Evidence) -> Violation | None:
+    """Every NaN, of either sign, sorts above every number."""
+    return _wrong_value(e, e.has_nan)
+
+
+def _wrong_average(e: Evidence, rows: Array) -> Violation | None:
+    """NumPy's median: the mean of the two middle values, which may overflow on the way."""
+    ordered = refimpl.sort(e.x).values.astype(np.float64)
+    count = (ordered == ordered).sum(1, keepdims=True)
+    low, high = (np.take_along_axis(ordered, at, 1) for at in ((count - 1) // 2, count // 2))
+    right = np.where(np.isnan(e.right_values.astype(np.float64)), np.nan, low / 2 + high / 2)
+    got, dtype = e.values.astype(np.float64), dtypes.name_of(e.values)
+    size = np.abs(low) + np.abs(high)
+    bound = 2 * dtypes.roundoff(dtype) * size + dtypes.least_normal(dtype)
+    overflows = (size > float(dtypes.limits(dtype)[1])) & (right == right)
+    fine = same(got, right) | (np.abs(got - right) <= bound) | overflows
+    place = first(~fine & (rows & e.promised)[:, None])
+    if place is None:
+        return None
+    where = cell(e.case, "values", *place)
+    return Violation(
+        f"{where} is {show(got[place])}, not {show(right[place])}",
+        f"close({where}, {code(right[place])}, {code(bound[place])})",
+    )
+
+
+def _wrong_pick(e: Evidence, rows: Array) -> Violation | None:
+    return _wrong_average(e, rows) if e.contract.averages(e.case) else _wrong_value(e, rows)
+
+
+@rule("select.value", "picked the wrong value", DOCSTRING, Stage.VALUES, families=PICKS)
+def picks(e: Evidence) -> Violation | None:
+    """The value is the row's greatest, least, k-th or median, as the op says."""
+    return _wrong_pick(e, ~e.has_nan)
+
+
+@rule("select.nan", "mishandled NaN", CPU_KERNELS, Stage.VALUES, families=PICKS)
+def picks_among_nan(e: Evidence) -> Violation | None:
+    """NaN wins in max, min and median, counts as greatest in kthvalue; nanmedian skips it."""
+    return _wrong_pick(e, e.has_nan)
+
+
+def _too_rare(e: Evidence, rows: Array, wrong: Array) -> Violation | None:
+    place = first(wrong & rows)
+    if place is None:
+        return None
+    (row,) = place
+    got, x = e.values[row, 0], row_of(e.case, "x", row)
+    count = int(same(e.x[row], got[None]).sum())
+    return Violation(
+        f"{_chosen(e, row, 0)} is {show(got)}, which comes {count} time(s); another comes more",
+        f"sum(same({x}, {_chosen(e, row, 0)})) > {count}",
+    )
+
+
+def _outnumbered(e: Evidence) -> Array:
+    wrong: Array = same(e.x, e.values).sum(1) < same(e.x, e.right_values).sum(1)
+    return wrong
+
+
+@rule("mode.frequent", "picked a rarer value", DOCSTRING, Stage.VALUES, families=("mode",))
+def most_frequent(e: Evidence) -> Violation | None:
+    """The mode is any one of the row's most frequent values."""
+    return _too_rare(e, e.promised, _outnumbered(e))
+
+
+@rule("mode.nan", "was misled by NaN", DOCSTRING, Stage.VALUES, families=("mode",), level=SHOULD)
+def most_frequent_among_nan(e: Evidence) -> Violation | None:
+    """A NaN does not hide the most frequent number, whether NaNs count as one value or many."""
+    wrong = np.zeros(e.case.rows, bool)
+    for row in np.flatnonzero(e.has_nan & _outnumbered(e)):
+        x = dtypes.comparable(e.x[row])
+        most = np.unique(x[x == x], return_counts=True)[1].max(initial=1)
+        wrong[row] = same(x, e.values[row]).sum() < most
+    return _too_rare(e, e.has_nan, wrong)
+
+
+@rule(
+    "index.matches",
+    "pointed at another value",
+    DOCSTRING,
+    Stage.VALUES,
+    families=MOVES,
+    on_indices=True,
+)
+def matches(e: Evidence) -> Violation | None:
+    """Each index points at the value that comes with it."""
+    pointed = e.gather(e.indices)
+    place = first(~same(pointed, e.values) & e.promised[:, None])
+    if place is None:
+        return None
+    row, column = place
+    index, value = (cell(e.case, name, row, column) for name in ("indices", "values"))
+    return Violation(
+        f"{index} is {e.indices[place]}, where x holds {show(pointed[place])}, "
+        f"but {value} is {show(e.values[place])}",
+        f"same({row_of(e.case, 'x', row)}[{index}], {value})",
+    )
+
+
+@rule("order.stable", "reordered ties", DOCSTRING, Stage.VALUES, families=("sort",))
+def stable(e: Evidence) -> Violation | None:
+    """With stable=True, equal elements keep their input order, descending too."""
+    if not e.case.arg("stable"):
+        return None
+    violation = _wrong_index(e, "ties keep their order") if "indices" in e.results else None
+    if violation or "values" not in e.results or not dtypes.is_float(e.x):
+        return violation
+    got, right = dtypes.comparable(e.values), dtypes.comparable(e.right_values)
+    swapped = (got == 0) & (right == 0) & (np.signbit(got) != np.signbit(right))
+    kept = _count(e.values, -0.0) == _count(e.x, -0.0)
+    place = first(swapped & (kept & e.promised)[:, None])
+    if place is None:
+        return None
+    where = cell(e.case, "values", *place)
+    return Violation(
+        f"{where} is {show(got[place])}, not {show(right[place])}: the two zeros are a tie",
+        f"np.signbit({where}) == {bool(np.signbit(right[place]))}",
+    )
+
+
+@rule(
+    "index.first",
+    "skipped the first extreme",
+    DOCSTRING,
+    Stage.VALUES,
+    families=("extreme",),
+    on_indices=True,
+)
+def first_extreme(e: Evidence) -> Violation | None:
+    """Among equal extremes, and among NaNs, the index is the first."""
+    return _wrong_index(e, "an equal value comes earlier")
+
+
+def _count(rows: Array, value: object) -> Array:
+    """How often each row holds exactly the bits of `value`."""
+    count: Array = (dtypes.bits(rows) == dtypes.bits(np.asarray(value, rows.dtype))).sum(1)
+    return count
+
+
+@rule("value.bits", "rewrote a zero or a NaN", CPU_KERNELS, Stage.VALUES, families=MOVES)
+def keeps_bits(e: Evidence) -> Violation | None:
+    """Values are copied: a zero keeps its sign, and a NaN its bits. A changed NaN only warns,
+    except in a sort of float32 or float64, as widening and propagation may quieten it."""
+    if "values" not in e.results or not dtypes.is_float(e.x) or e.contract.averages(e.case):
+        return None
+    got = dtypes.comparable(e.values)
+    judged = (same(_in_order(e), e.right_values).all(1) & e.promised)[:, None]
+    for special in (got == 0, got != got):
+        for word in np.unique(dtypes.bits(e.values)[special & judged]):
+            value = word.view(e.values.dtype)
+            given, held = _count(e.values, value), _count(e.x, value)
+            place = first((given > held) & judged[:, 0])
+            if place is not None:
+                (row,) = place
+                values = row_of(e.case, "values", row)
+                pinned = e.case.op.family == "sort" and e.x.itemsize > 2
+                return Violation(
+                    f"{values} holds {show(value)} {given[row]} time(s), and the input {held[row]}",
+                    f"count_bits({values}, {int(word):#x}) <= {held[row]}",
+                    advisory=bool(value != value) and not pinned,
+                )
+    return None
+
+
+def _first_difference(e: Evidence, bitwise: bool) -> Violation | None:
+    for name, got in e.results.items():
+        right = e.expected[name].astype(got.dtype)
+        wrong = dtypes.bits(got) != dtypes.bits(right) if bitwise else ~same(got, right)
+        place = first(np.asarray(wrong))
+        if place is not None:
+            where = phrases.subscript(name, place)
+            test = f"same({where}, {code(right[place])})"
+            if same(got[place], right[place]):
+                test = f"count_bits({where}, {int(dtypes.bits(right)[place]):#x}) == 1"
+            return Violation(
+                f"{where} is {show(got[place])}, not {show(right[place])}",
+                test,
+                phrases.flat_excerpt(name, right, got, place),
+            )
+    return None
+
+
+@rule(
+    "pairs.order",
+    "misordered the pairs",
+    "CUB's DeviceRadixSort",
+    Stage.VALUES,
+    families=("pairs",),
+)
+def pairs_in_order(e: Evidence) -> Violation | None:
+    """Whole keys and their values come in the stable order of bits [begin_bit, end_bit)."""
+    return _first_difference(e, bitwise=e.x.itemsize > 2)
+
+
+@rule("value.exact", "gave the wrong value", DOCSTRING, Stage.VALUES, families=("exact", "fold"))
+def exact(e: Evidence) -> Violation | None:
+    """Integer sums and products are exact, and wrap; so are the results of an added op."""
+    if e.case.op.family == "fold" and dtypes.is_float(e.results["values"]):
+        return None
+    return _first_difference(e, bitwise=False)

@@ -1,0 +1,48 @@
+"""Rules that only several calls can show."""
+
+import refimpl
+from tiebreak.dtypes import Array
+from tiebreak.rules.evidence import Evidence, identical, same
+from tiebreak.rules.rule import SHOULD, Stage, Violation, rule
+
+_NOTES = 'PyTorch\'s "Reproducibility" notes'
+
+
+@rule("result.lasts", "overwrote an earlier result", "PyTorch's op schemas", Stage.RESULTS)
+def lasts(e: Evidence) -> Violation | None:
+    """A later call leaves the results of an earlier one alone."""
+    for name, later in (e.seen.later or {}).items():
+        if not identical(later, e.seen.results[name]):
+            return Violation(
+                f"{name} changed during the next call, on other input", "survives_a_call()"
+            )
+    return None
+
+
+def _settled(e: Evidence, results: dict[str, Array]) -> Array | None:
+    """The part of a result that no legal choice among ties can change."""
+    values = results.get("values")
+    if values is None or values.shape != e.case.result_shape or e.case.op.family == "mode":
+        return None
+    return refimpl.sort(e.rows(values)).values if e.case.arg("sorted") is False else values
+
+
+@rule("repeat.same-values", "is not deterministic", _NOTES, Stage.RESULTS)
+def same_values(e: Evidence) -> Violation | None:
+    """The same input gives the same values, to the last digit."""
+    first = _settled(e, e.seen.results) if e.seen.repeats else None
+    for repeat in e.seen.repeats:
+        again = _settled(e, repeat)
+        if first is not None and (again is None or not same(first, again).all()):
+            return Violation("a repeat of the call gave other values", "repeats_alike()")
+    return None
+
+
+@rule("repeat.same-choice", "chooses differently among ties", _NOTES, Stage.RESULTS, level=SHOULD)
+def same_choice(e: Evidence) -> Violation | None:
+    """Where several answers are legal, the same input gets the same one, bit for bit."""
+    for repeat in e.seen.repeats:
+        for name, result in e.seen.results.items():
+            if name not in repeat or not identical(result, repeat[name]):
+                return Violation(f"a repeat of the call gave other {name}", "repeats_alike()")
+    return None

@@ -1,0 +1,111 @@
+"""Rules on the form of results: their number, shape, dtype, device and memory."""
+
+from tiebreak import dtypes
+from tiebreak.ops import Shape
+from tiebreak.rules.evidence import Evidence
+from tiebreak.rules.rule import DOCSTRING, OUT_NOTES, Stage, Violation, rule
+
+_SEMANTICS = "PyTorch's CUDA semantics"
+
+
+@rule("result.structure", "returned something else", DOCSTRING, Stage.FORM)
+def structure(e: Evidence) -> Violation | None:
+    """The op returns its arrays, in the input's container; or its values alone, every time."""
+    names, got = e.case.results, e.seen.malformed
+    if not got and len(e.seen.placements) < len(e.offered):
+        got = "one array"
+    if not got:
+        return None
+    return Violation(
+        f"returned {got}, not {' and '.join(names)}",
+        f"len(results) == {len(names)} and all(isinstance(r, type(x_given)) for r in results)",
+    )
+
+
+@rule("result.device", "answered on another device", _SEMANTICS, Stage.FORM)
+def device(e: Evidence) -> Violation | None:
+    """Results are on the input's device."""
+    for position, (name, placement) in enumerate(e.seen.placements.items()):
+        if placement.device != e.seen.device:
+            return Violation(
+                f"{name} is on {placement.device}, and the input on {e.seen.device}",
+                f"results[{position}].device == x_given.device",
+            )
+    return None
+
+
+@rule("out.shape", "used an `out` of the wrong shape", OUT_NOTES, Stage.FORM)
+def out_shape(e: Evidence) -> Violation | None:
+    """An `out` of the wrong shape is refused or resized."""
+    for name, kind in e.out_kinds.items():
+        shape = e.seen.outs[name].after.shape
+        if kind in ("larger", "smaller") and shape != e.case.result_shape:
+            return Violation(
+                f"the out for {name} kept shape {shape}; the result's is {e.case.result_shape}",
+                f"raised is not None or tuple(out_{name}.shape) == {e.case.result_shape}",
+            )
+    return None
+
+
+@rule("result.shape", "gave the wrong shape", DOCSTRING, Stage.FORM)
+def shape(e: Evidence) -> Violation | None:
+    """Results have the shape that the input, the dims, k and keepdim give them."""
+    right = e.case.result_shape
+    for name, result in e.results.items():
+        if result.shape != right:
+            return Violation(
+                f"{name} has shape {result.shape}, not {right}", f"{name}.shape == {right}"
+            )
+    return None
+
+
+@rule("result.dtype", "gave the wrong dtype", DOCSTRING, Stage.FORM)
+def dtype(e: Evidence) -> Violation | None:
+    """Values keep their dtype, integer sums widen to 64 bits, and indices are int64."""
+    for position, (name, result) in enumerate(e.results.items()):
+        allowed, got = e.result_dtypes(name), dtypes.name_of(result)
+        if got not in allowed and e.out_kinds.get(name) != "wider":
+            return Violation(
+                f"{name} is {got}, not {allowed[0]}",
+                f"str(results[{position}].dtype).split('.')[-1] in {allowed}",
+            )
+    return None
+
+
+@rule("result.fresh", "returned its input's memory", "PyTorch's op schemas", Stage.RESULTS)
+def fresh(e: Evidence) -> Violation | None:
+    """Without `out`, results share no memory with the input. A view of one element only warns."""
+    if e.case.outs:
+        return None
+    for position, (name, placement) in enumerate(e.seen.placements.items()):
+        pointer = placement.pointer
+        if pointer is not None and pointer in e.seen.input_memory and e.results[name].size:
+            return Violation(
+                f"{name} is a view of the input",
+                f"not shares_memory(results[{position}], x_given)",
+                advisory=e.case.op.shape is not Shape.SAME or e.case.length < 2,
+            )
+    return None
+
+
+@rule("device.guard", "launched on the wrong device", _SEMANTICS, Stage.MEMORY)
+def guard(e: Evidence) -> Violation | None:
+    """Kernels are launched with the input's device current, whichever one the caller had."""
+    wrong = [at for at in e.seen.launch_devices or () if at != (e.case.device or 0)]
+    if not wrong:
+        return None
+    return Violation(
+        f"launched {len(wrong)} kernel(s) with device {wrong[0]} current, "
+        f"and the input on {e.seen.device}"
+    )
+
+
+@rule("device.current", "changed the current device", _SEMANTICS, Stage.MEMORY)
+def current(e: Evidence) -> Violation | None:
+    """A call leaves the current device as it was."""
+    before, after = e.seen.current_devices or (0, 0)
+    if before == after:
+        return None
+    return Violation(
+        f"the current device was {before} and is {after}", f"current_device == {before}"
+    )

@@ -1,0 +1,109 @@
+"""Judging one function in the caller's own process."""
+
+import os
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, TypeVar
+
+from tiebreak.backends.load import dtype_names, function_backend
+from tiebreak.cases.suite import Group
+from tiebreak.errors import UsageError
+from tiebreak.explain.findings import explain
+from tiebreak.ops import find_op
+from tiebreak.report import Report
+from tiebreak.runner.judge import Judge
+from tiebreak.runner.run import Run
+from tiebreak.runner.settings import Settings
+
+Test = TypeVar("Test", bound=Callable[..., Any])
+
+_SECONDS_TO_EXPLAIN = 1.5
+
+
+def _run(
+    function: Callable[..., Any],
+    op: str,
+    arrays: str = "torch",
+    device: str | None = None,
+    dtypes: Iterable[str] | None = None,
+    suites: Iterable[str] | None = None,
+    tier: str = "quick",
+    contract: str = "torch",
+    strict: bool = False,
+    expect: str | os.PathLike[str] | None = None,
+) -> Run:
+    chosen_dtypes = () if dtypes is None else dtype_names(dtypes)
+    chosen_suites = (suites,) if isinstance(suites, str) else tuple(suites or ())
+    for name, given, chosen in (
+        ("dtypes", dtypes, chosen_dtypes),
+        ("suites", suites, chosen_suites),
+    ):
+        if given is not None and not chosen:
+            raise UsageError(f"{name} is empty; pass None for all of them")
+    settings = Settings(
+        op=(op,),
+        dtype=chosen_dtypes,
+        suite=chosen_suites,
+        tier=tier,
+        contract=contract,
+        strict=strict,
+        expect=None if expect is None else os.fspath(expect),
+    )
+    device = None if device is None else str(device)
+    return Run(settings, function_backend(function, find_op(op).name, arrays, device))
+
+
+def _judge(run: Run, groups: Iterable[Group]) -> Report:
+    judge = Judge(run.backend, run.contract, run.settings.strict)
+    for group in groups:
+        for case in group.cases():
+            run.record(judge.verdict(case, group.suite))
+    report = run.report
+    report.findings = explain(judge, report.failures + report.warnings, _SECONDS_TO_EXPLAIN)
+    run.conclude(complete=True)
+    return report
+
+
+def check(
+    function: Callable[..., Any],
+    op: str,
+    *,
+    arrays: str = "torch",
+    device: str | None = None,
+    dtypes: Iterable[str] | None = None,
+    suites: Iterable[str] | None = None,
+    tier: str = "quick",
+    contract: str = "torch",
+    strict: bool = False,
+    expect: str | os.PathLike[str] | None = None,
+) -> Report:
+    """Judge `function` as an implementation of `op`, and return the report.
+
+    It gets its input by position and the rest by keyword, as PyTorch's op would. `arrays` picks
+    the container: "torch", "numpy", "jax" or "cupy". `device` is "cpu" by default, or "cuda" for
+    CuPy. A crash of the function is a crash of the caller; `tiebreak run` survives one.
+    """
+    run = _run(function, op, arrays, device, dtypes, suites, tier, contract, strict, expect)
+    return _judge(run, run.groups.values())
+
+
+def parametrize(function: Callable[..., Any], op: str, **keywords: Any) -> Callable[[Test], Test]:
+    """Give a test the argument `conformance`, once for each suite. Takes `check`'s keywords.
+
+    Calling it runs the suite and returns its report. The test fails if a case does, and is
+    skipped if the suite could judge nothing.
+    """
+    import pytest
+
+    def conformance(suite: str) -> Report:
+        __tracebackhide__ = True
+        report = check(function, op, **{**keywords, "suites": [suite]})
+        if report.exit_code == pytest.ExitCode.NO_TESTS_COLLECTED:
+            pytest.skip(str(report))
+        if not report.ok:
+            pytest.fail(str(report), pytrace=False)
+        return report
+
+    groups = _run(function, op, **keywords).groups.values()
+    cases = [pytest.param(partial(conformance, g.suite.name), id=g.name) for g in groups]
+    return pytest.mark.parametrize("conformance", cases)

@@ -1,0 +1,96 @@
+"""From one case to its verdict."""
+
+import traceback
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+
+from tiebreak import rules
+from tiebreak.backends.backend import Backend
+from tiebreak.backends.calls import observe
+from tiebreak.cases.case import Case
+from tiebreak.cases.inputs import Inputs, build
+from tiebreak.cases.suite import Suite
+from tiebreak.errors import NotRun, Unsupported
+from tiebreak.rules import Breach, Judgement
+from tiebreak.rules.calls import CRASH
+from tiebreak.rules.contracts import Contract
+from tiebreak.rules.evidence import Evidence
+from tiebreak.rules.rule import MUST, RULES, SHOULD, Violation
+from tiebreak.runner.support import Offer, Support
+from tiebreak.verdicts import Verdict
+
+INTERNAL_ERROR = "internal error"
+
+# Entered around the backend's own work on a case, and not around the oracle's.
+Watch = Callable[[Case], AbstractContextManager[object]]
+
+
+class Judge:
+    """`lost_device` is set once an error has left the accelerator unusable in this process."""
+
+    def __init__(
+        self, backend: Backend, contract: Contract, strict: bool, watch: Watch = nullcontext
+    ) -> None:
+        self.backend, self.contract, self.strict = backend, contract, strict
+        self.lost_device = False
+        self._support = Support(backend, contract)
+        self._watch = watch
+
+    def inputs(self, case: Case) -> Inputs:
+        """The case's arrays, without a call of the kernel."""
+        return build(case, self._support.known(case).results)
+
+    def examine(self, case: Case) -> Judgement:
+        """The rules that the backend breaks on a case. Raises Unsupported or NotRun."""
+        if self.lost_device:
+            raise NotRun("an earlier error left the device unusable in this process")
+        with self._watch(case):
+            offer = self._support.require(case)
+        inputs = build(case, offer.results)
+        with self._watch(case):
+            seen = observe(self.backend, case, inputs)
+            self.lost_device = seen.error is not None and not self.backend.arrays.usable()
+        if self.lost_device:
+            violation = Violation(f"left the device unusable: {seen.error}".splitlines()[0])
+            return Judgement((Breach(RULES[CRASH], MUST, violation),), (), None)
+        narrowed = self.backend.arrays.narrowed
+        evidence = Evidence(case, inputs, seen, self.contract, narrowed, offer.results)
+        return _excused(rules.judge(evidence), offer)
+
+    def deciding(self, judgement: Judgement) -> tuple[str, tuple[Breach, ...]]:
+        """The status of a judged case, and the breaches that give it."""
+        failing = tuple(b for b in judgement.breaches if b.level == MUST or self.strict)
+        if failing:
+            return "crash" if failing[0].rule.id == CRASH else "fail", failing
+        return "warn" if judgement.breaches else "pass", judgement.breaches
+
+    def verdict(self, case: Case, suite: Suite) -> Verdict:
+        named = (case.id, case.op.name, suite.name)
+        try:
+            judgement = self.examine(case)
+        except Unsupported as reason:
+            return Verdict(*named, "unsupported", message=str(reason))
+        except NotRun as reason:
+            return Verdict(*named, "not-run", message=str(reason))
+        except MemoryError:
+            return Verdict(*named, "not-run", message="the host has too little memory")
+        except Exception:
+            return Verdict(*named, "not-run", message=f"{INTERNAL_ERROR}\n{traceback.format_exc()}")
+        status, breaches = self.deciding(judgement)
+        message = breaches[0].violation.message if breaches else ""
+        if status == "pass" and judgement.skipped and suite.needs_indices:
+            status, message = "not-run", "the function returns no indices"
+        broken = tuple(breach.rule.id for breach in breaches)
+        return Verdict(*named, status, broken, message, judgement.skipped, judgement.error)
+
+
+def _excused(judgement: Judgement, offer: Offer) -> Judgement:
+    """A function that never differentiates this form of call only gets a warning for it."""
+    if offer.differentiates:
+        return judgement
+    breaches = tuple(
+        replace(breach, level=SHOULD) if breach.rule.id == "gradient.kept" else breach
+        for breach in judgement.breaches
+    )
+    return replace(judgement, breaches=breaches)

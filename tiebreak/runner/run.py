@@ -1,0 +1,150 @@
+"""A run: its settings checked against a backend, its groups of cases, and its report."""
+
+import platform
+import time
+from functools import cached_property
+from importlib import metadata
+
+import numpy as np
+
+from tiebreak import dtypes
+from tiebreak.backends.backend import Backend
+from tiebreak.backends.load import dtype_names, load_backend
+from tiebreak.cases import layouts
+from tiebreak.cases.case import Case
+from tiebreak.cases.plan import TIERS, Scope
+from tiebreak.cases.suite import FUZZ, NAMED, Group, Suite, all_suites
+from tiebreak.errors import UsageError, one_of
+from tiebreak.known import KnownFailures
+from tiebreak.ops import Op, all_ops, find_op
+from tiebreak.report import Report
+from tiebreak.rules import RULES
+from tiebreak.rules.contracts import find_contract
+from tiebreak.runner.judge import INTERNAL_ERROR
+from tiebreak.runner.settings import Settings
+from tiebreak.verdicts import Verdict
+
+
+class Run:
+    """Raises UsageError for a bad setting, before the backend is loaded where it can."""
+
+    def __init__(self, settings: Settings, backend: Backend | None = None) -> None:
+        self.settings = settings
+        self._started = time.monotonic()
+        self._tier = one_of("tier", settings.tier, TIERS)
+        self._shard = settings.shard_numbers
+        self._ops = [find_op(name) for name in settings.op]
+        self._suites = [all_suites()[one_of("suite", s, all_suites())] for s in settings.suite]
+        self._dtypes = dtype_names(settings.dtype)
+        self._named = [Case.parse(case_id) for case_id in dict.fromkeys(settings.case)]
+        self.backend = backend or load_backend(settings.backend, settings.device)
+        self.contract = find_contract(settings.contract or self.backend.contract)
+        self.known = KnownFailures("", ())
+        if settings.expect is not None:
+            self.known = KnownFailures.load(settings.expect, self.backend.version, RULES)
+        for case in self._named:
+            if case.op.name not in self.backend.kernels:
+                raise UsageError(f"{self.backend.name} has no {case.op.name}, which the case needs")
+
+    @cached_property
+    def scope(self) -> Scope:
+        arrays, declared = self.backend.arrays, self.backend.dtypes or dtypes.ALL
+        return Scope(
+            self._tier,
+            tuple(name for name in self._dtypes or dtypes.ALL if name in declared),
+            arrays.layouts,
+            arrays.odd_outs,
+            arrays.device_count(),
+            arrays.thinning,
+            tuple(case.id for case in self._named),
+            (self.settings.seconds or 0) / max(-(-len(self.ops) // self.settings.workers), 1),
+            self.settings.seed,
+        )
+
+    @property
+    def ops(self) -> list[Op]:
+        wanted = [case.op for case in self._named] or self._ops or all_ops().values()
+        return [op for op in dict.fromkeys(wanted) if op.name in self.backend.kernels]
+
+    @property
+    def suites(self) -> list[Suite]:
+        if self._named or self.settings.seconds:
+            return [all_suites()[NAMED if self._named else FUZZ]]
+        wanted = self._suites or all_suites().values()
+        return [suite for suite in dict.fromkeys(wanted) if self._tier in suite.tiers]
+
+    @cached_property
+    def groups(self) -> dict[str, Group]:
+        pairs = [(suite, op) for suite in self.suites for op in self.ops if suite.applies(op)]
+        groups = (Group(suite, op, self.scope, self._shard) for suite, op in pairs)
+        return {group.name: group for group in groups}
+
+    @cached_property
+    def report(self) -> Report:
+        backend, settings = self.backend, self.settings
+        environment = {
+            "tiebreak": metadata.version("tiebreak"),
+            "python": platform.python_version(),
+            "platform": f"{platform.system()} {platform.machine()}",
+            "numpy": np.__version__,
+            **backend.arrays.environment(),
+            **({backend.name: backend.version} if backend.version else {}),
+        }
+        chosen = {
+            "tier": self._tier,
+            "contract": self.contract.name,
+            "device": backend.arrays.device,
+            "strict": settings.strict,
+            "shard": settings.shard and "{}/{}".format(*self._shard),
+            "ops": [op.name for op in self._ops],
+            "dtypes": list(self._dtypes),
+            "suites": [FUZZ] if settings.seconds else [suite.name for suite in self._suites],
+            "case": " ".join(self.scope.named) or None,
+            "expect": settings.expect,
+            "version": backend.version,
+        }
+        report = Report(backend.name, environment, chosen)
+        report.notes += self._untested()
+        if settings.seconds:
+            report.notes.append(f"The cases were drawn by `tiebreak fuzz --seed {settings.seed}`.")
+        return report
+
+    def record(self, verdict: Verdict) -> None:
+        if verdict.message.startswith(INTERNAL_ERROR) and not self.had_internal_error:
+            self.report.problems.append(f"{verdict.message}on the case {verdict.case_id}")
+        self.report.add(self.known.apply(verdict))
+
+    @property
+    def had_internal_error(self) -> bool:
+        return any(problem.startswith(INTERNAL_ERROR) for problem in self.report.problems)
+
+    def conclude(self, complete: bool) -> None:
+        self.report.complete = complete
+        self.known.conclude(self.report)
+        self.report.seconds = time.monotonic() - self._started
+
+    def _untested(self) -> list[str]:
+        """What the plan leaves out, which therefore has no verdict."""
+        if self._named:
+            return []
+        backend, scope, notes = self.backend, self.scope, []
+        absent = [
+            op.name for op in self._ops or all_ops().values() if op.name not in backend.kernels
+        ]
+        if absent:
+            notes.append(f"Not tested, as {backend.name} lacks them: {', '.join(absent)}.")
+        if backend.dtypes:
+            notes.append(
+                f"Only the dtypes that it declares were tested: {', '.join(scope.dtypes)}."
+            )
+        for what, every, held in (
+            ("layouts", layouts.INPUTS, scope.layouts),
+            ("kinds of out", layouts.ODD_OUTS, scope.odd_outs),
+        ):
+            if missing := ", ".join(name for name in every if name not in held):
+                notes.append(
+                    f"Not tested, as {backend.arrays.name} arrays lack these {what}: {missing}."
+                )
+        if scope.thinning > 1:
+            notes.append(f"One in {scope.thinning} small cases ran, as each new shape is compiled.")
+        return notes

@@ -1,0 +1,91 @@
+"""A run's settings, and the options that set them in the CLI and under pytest."""
+
+import argparse
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any
+
+from tiebreak.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Empty selections mean everything. `contract` and `device` default to the backend's."""
+
+    backend: str = "kernels"
+    device: str | None = None
+    op: tuple[str, ...] = ()
+    dtype: tuple[str, ...] = ()
+    suite: tuple[str, ...] = ()
+    case: tuple[str, ...] = ()
+    tier: str = "quick"
+    shard: str | None = None
+    timeout: float = 60.0
+    contract: str | None = None
+    strict: bool = False
+    expect: str | None = None
+    report: str | None = None
+    # Of `tiebreak fuzz`: how long to search, from which seed, and how many workers share the ops.
+    seconds: float | None = None
+    seed: int = 0
+    workers: int = 1
+
+    def __post_init__(self) -> None:
+        if not 0 < self.timeout < math.inf:
+            raise UsageError(
+                f"the timeout must be a positive number of seconds, not {self.timeout}"
+            )
+
+    @staticmethod
+    def from_options(options: argparse.Namespace, prefix: str = "") -> "Settings":
+        given = {
+            field.name: getattr(options, prefix + field.name, None) for field in fields(Settings)
+        }
+        return Settings.from_dict({name: v for name, v in given.items() if v is not None})
+
+    @staticmethod
+    def from_dict(values: dict[str, Any]) -> "Settings":
+        as_tuples = {name: tuple(v) for name, v in values.items() if isinstance(v, list)}
+        return Settings(**{**values, **as_tuples})
+
+    @property
+    def shard_numbers(self) -> tuple[int, int]:
+        match = re.fullmatch(r"(\d+)/(\d+)", self.shard or "1/1")
+        if match is None or not 1 <= int(match[1]) <= int(match[2]):
+            raise UsageError(f"the shard {self.shard!r} is not I/N with I from 1 to N, as in 2/4")
+        return int(match[1]), int(match[2])
+
+
+OPTIONS: dict[str, dict[str, Any]] = {
+    "backend": {
+        "metavar": "B",
+        "help": "kernels (the default), torch, numpy, jax, cupy, torchsort, array-api:MODULE, "
+        "an installed backend, a module, or a .py file",
+    },
+    "device": {"metavar": "D", "help": "such as cpu, cuda or cuda:1 (default: cpu)"},
+    "op": {"action": "append", "help": "only this op; may be repeated"},
+    "dtype": {"action": "append", "metavar": "T", "help": "only this dtype; may be repeated"},
+    "suite": {"action": "append", "metavar": "S", "help": "only this suite; may be repeated"},
+    "case": {"action": "append", "metavar": "ID", "help": "run this case in place of the suites"},
+    "tier": {"metavar": "quick|full|huge", "help": "which cases to run (default: quick)"},
+    "shard": {"metavar": "I/N", "help": "run the I-th of N equal parts, counting from 1"},
+    "timeout": {
+        "type": float,
+        "metavar": "SECONDS",
+        "help": "for one case, plus 2 s for each million elements (default: 60)",
+    },
+    "contract": {
+        "metavar": "C",
+        "help": "torch, numpy, array-api, jax or cupy (default: the backend's)",
+    },
+    "strict": {"action": "store_true", "default": None, "help": "fail on a broken `should` too"},
+    "expect": {"metavar": "FILE", "help": "a TOML file of known failures"},
+    "report": {"metavar": "DIR", "help": "write report.json, index.html and the rest here"},
+}
+
+
+def add_options(add: Callable[..., Any], names: Any = OPTIONS, prefix: str = "") -> None:
+    for name in names:
+        add(f"--{prefix}{name}", **OPTIONS[name])

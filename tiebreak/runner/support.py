@@ -1,0 +1,105 @@
+"""Finds what a backend offers, by one tiny probe for each op, dtype and call form."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from tiebreak.backends.backend import Backend
+from tiebreak.backends.calls import observe
+from tiebreak.cases.case import Case
+from tiebreak.cases.inputs import build
+from tiebreak.errors import Unsupported, describe
+from tiebreak.ops import Shape
+from tiebreak.rules.contracts import Contract
+
+# How libraries say "dtype not supported" without raising TypeError or NotImplementedError.
+_NO_SUCH_DTYPE = re.compile(
+    r"not implemented for '"
+    r"|(unsupported|not support|n't support|only support).*(type|bool|half|float|int\d)"
+    r"|(type|bool|half|float|int\d).*(unsupported|not supported)",
+    re.IGNORECASE,
+)
+
+# Calls that a backend may lack altogether, and may refuse with any exception.
+_OPTIONAL_CALLS = ("gradient", "second-gradient", "quantized")
+_HARMLESS = {"k": 1, "regularization_strength": 1.0, "begin_bit": 1, "end_bit": 7}
+
+
+@dataclass(frozen=True)
+class Offer:
+    """`results` maps those that the function returns to their dtypes."""
+
+    results: dict[str, str]
+    differentiates: bool = True
+
+
+def _harmless(name: str, value: Any) -> Any:
+    """An argument of the same form that suits the probe's input."""
+    if name == "dim":
+        return (0, 1)[-len(value) :] if isinstance(value, tuple) else value if value is None else -1
+    if name == "regularization" and value not in ("l2", "kl"):
+        return "l2"
+    return _HARMLESS.get(name, value) if value is not None else None
+
+
+def _form(case: Case) -> tuple[str, str, str, bool, tuple[tuple[str, Any], ...]]:
+    args = tuple((name, _harmless(name, v)) for name, v in case.args.items() if name != "pattern")
+    dtype = case.dtype if case.dtype in case.op.dtypes else case.op.dtypes[0]
+    call = case.call if case.call in _OPTIONAL_CALLS else "plain"
+    return case.op.name, dtype, call, bool(case.outs), args
+
+
+class Support:
+    def __init__(self, backend: Backend, contract: Contract) -> None:
+        self._backend, self._contract = backend, contract
+        self._known: dict[tuple[Any, ...], Offer | str] = {}
+
+    def known(self, case: Case) -> Offer:
+        """What a probe has found for this form of call, or else what the op declares."""
+        offer = self._known.get(_form(case))
+        return offer if isinstance(offer, Offer) else self._declared(case)
+
+    def _declared(self, case: Case) -> Offer:
+        narrowed, contract = self._backend.arrays.narrowed, self._contract
+        return Offer({r: narrowed(contract.result_dtypes(case, r)[0]) for r in case.results})
+
+    def require(self, case: Case) -> Offer:
+        """What the backend offers for this form of call. Raises Unsupported if nothing."""
+        form = _form(case)
+        if form not in self._known:
+            _, dtype, call, _, args = form
+            shape = (2, 3, 2) if case.op.shape is Shape.PRODUCT else (2, 3)
+            shape = (3,) if case.op.family == "pairs" else shape
+            outs = ("contiguous",) * len(case.outs)
+            probe = Case(case.op, dtype, shape, dict(args), "positive", outs=outs, call=call)
+            try:
+                self._known[form] = self._probe(probe)
+            except Unsupported as refusal:
+                self._known[form] = str(refusal)
+        offer = self._known[form]
+        if isinstance(offer, str):
+            raise Unsupported(offer)
+        return offer
+
+    def _probe(self, probe: Case) -> Offer:
+        arrays = self._backend.arrays
+        arrays.dtype(probe.dtype)
+        if "payload" in probe.op.traits:
+            arrays.dtype(probe.arg("payload"))
+        results = self._declared(probe).results
+        if self._backend.declared:
+            return Offer(results)
+        if probe.outs or probe.call != "plain":
+            results = self.require(probe.but(outs=(), call="plain")).results
+        seen = observe(self._backend, probe, build(probe, results))
+        if seen.error is not None and (probe.call != "plain" or _is_refusal(seen.error)):
+            raise Unsupported(describe(seen.error))
+        if list(seen.placements) == ["values"] and not probe.outs:
+            results = {"values": results["values"]}
+        return Offer(results, not seen.detached)
+
+
+def _is_refusal(error: BaseException) -> bool:
+    if isinstance(error, TypeError | NotImplementedError):
+        return True
+    return bool(_NO_SUCH_DTYPE.search(describe(error)))

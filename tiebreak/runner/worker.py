@@ -1,0 +1,97 @@
+"""The pytest side that runs cases: each group is one item, and each case is journalled."""
+
+import faulthandler
+import itertools
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any
+
+import pytest
+
+from tiebreak.cases.case import Case
+from tiebreak.cases.suite import Group, Suite
+from tiebreak.runner.journal import Journal
+from tiebreak.runner.judge import Judge
+from tiebreak.runner.run import Run
+from tiebreak.verdicts import FAILING, JUDGED, Verdict
+
+SECONDS_AN_ELEMENT = 2e-6
+_LISTED = 5
+
+
+class Worker:
+    """A pytest plugin. `disposable` says that a controller will replace this process if it dies."""
+
+    def __init__(self, run: Callable[[], Run], folder: Path, disposable: bool) -> None:
+        self._run, self._folder, self._disposable = run, folder, disposable
+        self._trace: IO[str] | None = None
+
+    @cached_property
+    def _judge(self) -> Judge:
+        run = self._run()
+        return Judge(run.backend, run.contract, run.settings.strict, self._watch)
+
+    def pytest_pycollect_makeitem(self, collector: pytest.Collector, obj: object) -> Any:
+        if not isinstance(obj, Suite):
+            return None
+        groups = [g for g in self._run().groups.values() if g.suite.name == obj.name]
+        return [GroupItem.from_parent(collector, name=g.name, group=g, worker=self) for g in groups]
+
+    @contextmanager
+    def _watch(self, case: Case) -> Iterator[None]:
+        """End the process if the case overruns. A C thread does it, so the GIL cannot stop it."""
+        if self._trace is None:
+            yield
+            return
+        limit = self._run().settings.timeout + SECONDS_AN_ELEMENT * case.size
+        faulthandler.dump_traceback_later(limit, exit=True, file=self._trace)
+        try:
+            yield
+        finally:
+            faulthandler.cancel_dump_traceback_later()
+
+    def run(self, group: Group) -> list[Verdict]:
+        """Judge the cases of the group that no earlier worker got to, and return all verdicts."""
+        journal = Journal(self._folder, group)
+        verdicts = journal.read().verdicts
+        with ExitStack() as stack:
+            stack.callback(journal.close)
+            if self._disposable:
+                self._trace = stack.enter_context(journal.trace.open("w"))
+                faulthandler.enable(self._trace)
+                stack.callback(faulthandler.disable)
+            abandoned = journal.why_abandoned()
+            for case in itertools.islice(group.cases(), len(verdicts), None):
+                journal.start(case.id)
+                verdicts.append(
+                    Verdict(case.id, case.op.name, group.suite.name, "not-run", message=abandoned)
+                    if abandoned
+                    else self._judge.verdict(case, group.suite)
+                )
+                journal.record(verdicts[-1])
+                if self._judge.lost_device and self._disposable:
+                    os._exit(1)  # Only a new process gets the device back.
+            journal.finish()
+        return [self._run().known.apply(verdict) for verdict in verdicts]
+
+
+class GroupItem(pytest.Item):
+    def __init__(self, *, group: Group, worker: Worker, **keywords: Any) -> None:
+        super().__init__(**keywords)
+        self._group, self._worker = group, worker
+
+    def runtest(self) -> None:
+        verdicts = self._worker.run(self._group)
+        failures = [verdict for verdict in verdicts if verdict.status in FAILING]
+        if failures:
+            lines = [f"{v.case_id}\n    {v.rule}: {v.message}" for v in failures[:_LISTED]]
+            head = f"{len(failures)} of {len(verdicts)} cases failed, among them:"
+            pytest.fail("\n".join([head, *lines]), pytrace=False)
+        if not any(verdict.status in JUDGED for verdict in verdicts):
+            pytest.skip(verdicts[0].message if verdicts else "no case of the suite applies")
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
