@@ -5,6 +5,7 @@ from report.samples import report_of, sort_case, verdict
 from tiebreak.known import KnownFailures
 from tiebreak.report.merge import merge_shards
 
+RULES = ("values", "indices", "no-crash")
 LONG = {"query": "op=sort kind=integer length>=100", "rule": "values", "reason": "radix"}
 
 
@@ -12,7 +13,7 @@ LONG = {"query": "op=sort kind=integer length>=100", "rule": "values", "reason":
 def load(tmp_path):
     def load(*entries, version="1.2.0"):
         (tmp_path / "known.toml").write_text(tomlkit.dumps({"failure": list(entries)}))
-        return KnownFailures.load(tmp_path / "known.toml", version, ["values", "indices"])
+        return KnownFailures.load(tmp_path / "known.toml", version, RULES)
 
     return load
 
@@ -40,7 +41,8 @@ def test_a_listed_failure_becomes_known(load):
         sort_case(100, "fail", "values", dtype="float32"),
         sort_case(100, "fail", "indices"),
         sort_case(100, "fail", "values", "indices"),
-        sort_case(100, "crash"),
+        sort_case(100, "crash", "no-crash"),
+        sort_case(100, "fail"),
         sort_case(100, "warn", "values"),
         sort_case(100, "not-run"),
         sort_case(100),
@@ -52,9 +54,9 @@ def test_anything_else_keeps_its_verdict(other, load):
 
 
 def test_entries_may_share_a_case_between_them(load):
-    known = load(LONG, {"query": "dtype=int32", "rule": ["indices", "crash"], "reason": "ties"})
+    known = load(LONG, {"query": "dtype=int32", "rule": ["indices", "no-crash"], "reason": "ties"})
     assert known.apply(sort_case(100, "fail", "values", "indices")).message == "radix; ties"
-    assert known.apply(sort_case(1, "crash")).status == "known"
+    assert known.apply(sort_case(1, "crash", "no-crash")).status == "known"
 
 
 @pytest.mark.parametrize(
@@ -66,9 +68,7 @@ def test_an_entry_holds_only_for_its_versions(version, status, load):
     assert known.apply(sort_case(100, "fail", "values")).status == status
 
 
-@pytest.mark.parametrize(
-    "settings", [{}, {"ops": ["sort"]}, {"tier": "full"}, {"shard": "1/1"}, {"dtypes": ["int32"]}]
-)
+@pytest.mark.parametrize("settings", [{}, {"ops": ["sort"]}, {"tier": "full"}, {"shard": "1/1"}])
 def test_an_entry_whose_cases_all_pass_fails_the_run(settings, run):
     report = run(sort_case(100), entry={**LONG, "query": "op=sort dtype=int32"}, **settings)
     assert report.exit_code == 1

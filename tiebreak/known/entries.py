@@ -9,10 +9,11 @@ from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from tiebreak.cases.plan import TIERS
 from tiebreak.cases.query import Query
 from tiebreak.errors import UsageError, one_of
 
-TIERS = ("quick", "full", "huge")
+DEFAULT_TIER = "quick"
 
 _KEYS = ("query", "rule", "reason", "versions", "tier")
 _MARKS = {
@@ -63,7 +64,7 @@ def _rules(fields: Mapping[str, Any], choices: Collection[str] | None) -> frozen
     names = [_string({"rule": name}, "rule").lower() for name in given]
     if choices is None:
         return frozenset(names)
-    return frozenset(one_of("rule", name, [*choices, "crash", "timeout"]) for name in names)
+    return frozenset(one_of("rule", name, choices) for name in names)
 
 
 def _versions(fields: Mapping[str, Any]) -> SpecifierSet | None:
@@ -88,7 +89,7 @@ def _entry(number: int, table: Mapping[str, Any], rules: Collection[str] | None)
         _rules(fields, rules),
         _string(fields, "reason"),
         _versions(fields),
-        one_of("tier", _string(fields, "tier", TIERS[0]), TIERS),
+        one_of("tier", _string(fields, "tier", DEFAULT_TIER), TIERS),
     )
 
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
-from tiebreak import dtypes
 from tiebreak.cases.case import Case
 from tiebreak.cases.query import Query
 from tiebreak.errors import UsageError
@@ -18,14 +17,9 @@ from tiebreak.report import Report
 from tiebreak.verdicts import FAILING, JUDGED, Verdict
 
 
-def broken_rules(verdict: Verdict) -> set[str]:
-    """The rules that entries must list. A crash or a timeout that names none is its own rule."""
-    return set(verdict.rules or [verdict.status] * (verdict.status in FAILING))
-
-
-def _admits(query: Query, **factors: str) -> bool:
-    """Whether the query could match a case with these factors."""
-    return all(term.holds(factors) for term in query.terms if term.factor in factors)
+def _admits(query: Query, op: str) -> bool:
+    """Whether the query could match a case of this op."""
+    return all(term.holds({"op": op}) for term in query.terms if term.factor == "op")
 
 
 @dataclass
@@ -38,22 +32,13 @@ class _Watch:
 
     def ran_in_full(self, settings: Mapping[str, Any]) -> bool:
         """Whether a run with these settings holds every case that could show the failure."""
-        if settings.get("case") or settings.get("suites"):
+        if any(settings.get(key) for key in ("case", "suites", "dtypes")):
             return False
-        query, tier = self.entry.query, settings.get("tier") or "quick"
+        tier = settings.get("tier")
         if tier != self.entry.tier and (self.entry.tier, tier) != ("quick", "full"):
             return False
-        ops = [op for name, op in all_ops().items() if _admits(query, op=name)]
-        needed = {
-            "ops": {op.name for op in ops},
-            "dtypes": {
-                name
-                for op in ops
-                for name in op.dtypes
-                if _admits(query, dtype=name, kind=dtypes.KIND[name])
-            },
-        }
-        return all(names <= set(settings.get(key) or names) for key, names in needed.items())
+        ops = {op for op in all_ops() if _admits(self.entry.query, op)}
+        return ops <= set(settings.get("ops") or ops)
 
 
 def _holds(entry: Entry, version: str | None, path: Path) -> bool:
@@ -69,11 +54,13 @@ def _holds(entry: Entry, version: str | None, path: Path) -> bool:
 class KnownFailures:
     """The entries of one file that hold for one version of the backend."""
 
-    def __init__(self, path: Path, entries: Iterable[Entry], version: str | None) -> None:
-        self._name = path.name
-        self._watches = [_Watch(entry) for entry in entries if _holds(entry, version, path)]
+    def __init__(
+        self, path: str | os.PathLike[str], entries: Iterable[Entry], version: str | None = None
+    ) -> None:
+        self._name = Path(path).name
+        self._watches = [_Watch(entry) for entry in entries if _holds(entry, version, Path(path))]
         self._by_op = {
-            op: [watch for watch in self._watches if _admits(watch.entry.query, op=op)]
+            op: [watch for watch in self._watches if _admits(watch.entry.query, op)]
             for op in all_ops()
         }
 
@@ -90,7 +77,7 @@ class KnownFailures:
         if verdict.status not in JUDGED:
             return verdict
         failing = verdict.status in FAILING
-        broken = broken_rules(verdict)
+        broken = set(verdict.rules)
         # A pass is news only to an entry that has seen nothing yet, so most need no parsing.
         watches = [
             watch
@@ -109,7 +96,7 @@ class KnownFailures:
                 covering.append(watch.entry)
             elif watch.entry.rules.isdisjoint(verdict.skipped):
                 watch.passed = True
-        if failing and not broken.difference(*(entry.rules for entry in covering)):
+        if failing and covering and not broken.difference(*(entry.rules for entry in covering)):
             reasons = dict.fromkeys(entry.reason for entry in covering)
             return replace(verdict, status="known", message="; ".join(reasons))
         return verdict

@@ -10,10 +10,11 @@ from typing import Any
 import tomlkit
 
 from tiebreak.cases.case import Case
+from tiebreak.cases.plan import TIERS
 from tiebreak.cases.query import Query
 from tiebreak.errors import UsageError
-from tiebreak.known.entries import TIERS, Entry, parse_entries, read_text
-from tiebreak.known.failures import KnownFailures, broken_rules
+from tiebreak.known.entries import DEFAULT_TIER, Entry, parse_entries, read_text
+from tiebreak.known.failures import KnownFailures
 from tiebreak.report import Report
 from tiebreak.report.atomic import write_files
 from tiebreak.report.text import printable
@@ -29,7 +30,7 @@ def _as_if_unlisted(verdict: Verdict) -> Verdict:
 
 def _tables(report: Report, failures: list[Verdict]) -> Iterator[dict[str, Any]]:
     """Entries that cover the failures: one for each finding, then plain ones for any left."""
-    left = [(broken_rules(v), Case.parse(v.case_id).factors()) for v in failures]
+    left = [(set(v.rules), Case.parse(v.case_id).factors()) for v in failures]
     tier = report.settings.get("tier")
 
     def table(query: Query, rules: set[str], reason: str) -> dict[str, Any]:
@@ -38,10 +39,10 @@ def _tables(report: Report, failures: list[Verdict]) -> Iterator[dict[str, Any]]
                 broken -= rules
         rule = sorted(rules) if len(rules) > 1 else min(rules)
         fields = {"query": str(query), "rule": rule, "reason": printable(reason)}
-        return fields | ({"tier": tier} if tier in TIERS[1:] else {})
+        return fields | ({"tier": tier} if tier in TIERS and tier != DEFAULT_TIER else {})
 
     for finding in report.findings:
-        query, rules = Query.parse(finding.query), set(finding.rules or [finding.status])
+        query, rules = Query.parse(finding.query), set(finding.rules)
         if finding.status in FAILING and any(b & rules and query.matches(f) for b, f in left):
             yield table(query, rules, finding.title)
     unexplained = defaultdict(set)

@@ -13,7 +13,7 @@ from functools import cache
 from typing import Any
 
 from tiebreak.cases import layouts, recipes
-from tiebreak.cases.case import CALLS, Case, spell
+from tiebreak.cases.case import CALLS, Case, factor_of, spell
 from tiebreak.ops import Op, all_ops
 from tiebreak.report.model import Report
 from tiebreak.verdicts import JUDGED
@@ -53,7 +53,7 @@ def _level(factor: str, text: str) -> Level:
 def _arguments(values: Mapping[str, Any]) -> Iterator[Level]:
     for name, value in values.items():
         if name != "dim":
-            yield _level("result_dtype" if name == "dtype" else name, spell(value))
+            yield _level(factor_of(name), spell(value))
 
 
 def _fields(part: str) -> dict[str, str]:

@@ -112,14 +112,10 @@ def scope(report: Report) -> list[str]:
 
 def _unexplained(report: Report) -> Iterator[Finding]:
     """Plain findings for failures that the run did not explain, as when it was interrupted."""
-    explained = {
-        (finding.op, rule)
-        for finding in report.findings
-        for rule in (finding.rule, finding.status, *finding.rules)
-    }
+    explained = {(finding.op, rule) for finding in report.findings for rule in finding.rules}
     groups: dict[tuple[str, str], list[Verdict]] = defaultdict(list)
     for verdict in (*report.failures, *report.warnings):
-        if (cause := (verdict.op, verdict.rule or verdict.status)) not in explained:
+        if (cause := (verdict.op, verdict.rule)) not in explained:
             groups[cause].append(verdict)
     for (op, rule), verdicts in groups.items():
         first = verdicts[0]
@@ -132,7 +128,7 @@ def _unexplained(report: Report) -> Iterator[Finding]:
             title=f"{op} broke the rule {rule}",
             needs=(),
             query=f"op={op}",
-            rules=tuple(sorted({rule}.union(*(verdict.rules for verdict in verdicts)))),
+            rules=tuple(sorted({name for verdict in verdicts for name in verdict.rules})),
             cases=len(verdicts),
             suites=tuple(sorted({verdict.suite for verdict in verdicts})),
             case_id=first.case_id,
