@@ -1,78 +1,140 @@
-// Stable sorts: maps rows to keys, sorts them with their positions, and gathers the results.
-#include <algorithm>
-#include <cub/device/device_segmented_radix_sort.cuh>
-
-#include "common/key.h"
-#include "cuda/launch.cuh"
+// Sort and SortByKey: chooses the kernel, and moves long interleaved rows through dense copies.
+#include "cuda/sort_tile.cuh"
 
 namespace tiebreak::cuda {
+namespace sorting {
 namespace {
 
-__device__ void copy_element(const Rows& to, int64_t at, const Rows& from, int64_t source) {
-  const int size = size_of(from.dtype);
-  memcpy(static_cast<char*>(to.data) + at * size, static_cast<char*>(from.data) + source * size,
-         size);
+// Interleaved rows up to this length are sorted where they lie: a block holds enough neighbours.
+constexpr int kMaxInterleavedLength = 4096;
+
+struct CopyPlan {
+  RowShape shape;
+  Rows from, to;
+  TileShape tile;
+  uint32_t row_tiles;
+};
+
+template <class From, class To>
+__global__ void __launch_bounds__(128, 6) copy_kernel(const __grid_constant__ CopyPlan plan) {
+  extern __shared__ uint4 shared[];
+  const int64_t first = int64_t(blockIdx.x / plan.row_tiles) * plan.tile.width;
+  const int length = int(min(int64_t(plan.tile.width), plan.shape.length - first));
+  const Tile tile(plan.tile, plan.shape.batch, blockIdx.x % plan.row_tiles, length, shared);
+  From* cells = tile.cells<From>();
+  tile.load(cells, plan.from, first);
+  tile.store<To>(plan.to, first, [&](uint32_t, uint32_t cell) { return cells[cell]; });
 }
 
-template <class Key>
-__global__ void map_keys(Sort op, int count, uint64_t* keys, int* order, int* starts) {
-  const int64_t i = blockIdx.x * int64_t(blockDim.x) + threadIdx.x;
-  if (i >= count) return;
-  const int64_t row = i / op.shape.length, j = i % op.shape.length;
-  const Key* x = static_cast<const Key*>(op.x.data) + offset_of(op.shape.batch, op.x.outer, row);
-  keys[i] = KeyMap<Key>(op.x.dtype, op.descending)(x[j * op.x.stride]);
-  order[i] = int(j);
-  if (i == 0) starts[0] = 0;
-  if (j == 0) starts[row + 1] = int(i + op.shape.length);
+// Copies between layouts. `to` has the width of `from`, or else widens 32-bit indices.
+void copy_rows(const RowShape& shape, const Rows& from, const Rows& to, Runtime& runtime) {
+  const int tile_rows = 1 << bits_for(std::min<int64_t>(shape.batch.count(), 64));
+  const TileShape tile(shape.batch, tile_rows, 4 * kWarpSlots / tile_rows);
+  const CopyPlan plan{shape, from, to, tile, uint32_t(tile.row_tiles())};
+  auto kernel = copy_kernel<uint32_t, uint64_t>;
+  if (size_of(from.dtype) == size_of(to.dtype)) {
+    with_key_type(from.dtype,
+                  [&](auto key) { kernel = copy_kernel<decltype(key), decltype(key)>; });
+  }
+  launch(kernel, runtime, plan.row_tiles * ceil_div(shape.length, tile.width), tile.threads(),
+         tile.shared_bytes(size_of(from.dtype)), plan);
 }
 
-__global__ void gather(Sort op, Rows payload, int count, const int* order) {
-  const int64_t i = blockIdx.x * int64_t(blockDim.x) + threadIdx.x;
-  if (i >= count) return;
-  const int64_t row = i / op.shape.length, j = i % op.shape.length;
-  const auto at = [&](const Rows& rows, int64_t position) {
-    return offset_of(op.shape.batch, rows.outer, row) + position * rows.stride;
-  };
-  if (op.values.data) copy_element(op.values, at(op.values, j), op.x, at(op.x, order[i]));
-  if (payload.data) {
-    copy_element(op.indices, at(op.indices, j), payload, at(payload, order[i]));
-  } else if (op.indices.data && size_of(op.indices.dtype) == 4) {
-    static_cast<int*>(op.indices.data)[at(op.indices, j)] = order[i];
-  } else if (op.indices.data) {
-    static_cast<int64_t*>(op.indices.data)[at(op.indices, j)] = order[i];
+void check_length(int64_t length) {
+  if (length > kMaxLength) {
+    throw std::length_error("a CUDA sort takes rows of at most " + std::to_string(kMaxLength) +
+                            " elements, got " + std::to_string(length));
   }
 }
 
-void sort(const Sort& op, const Rows& payload, int begin_bit, int end_bit, Runtime& runtime) {
-  const int64_t rows = op.shape.batch.count(), count = rows * op.shape.length;
-  if (count > INT32_MAX) throw std::length_error("sort takes at most 2^31 - 1 elements on CUDA");
-  uint64_t* keys = scratch<uint64_t>(runtime, 2 * count);
-  int* order = scratch<int>(runtime, 2 * count);
-  int* starts = scratch<int>(runtime, rows + 1);
-  const dim3 grid(ceil_div(count, 256));
-  with_key_type(op.x.dtype, [&](auto key) {
-    launch(map_keys<decltype(key)>, runtime, grid, 256, 0, op, int(count), keys, order, starts);
-  });
-  cub::DoubleBuffer<uint64_t> key_buffers(keys, keys + count);
-  cub::DoubleBuffer<int> order_buffers(order, order + count);
-  size_t bytes = 0;
-  const auto sort_pairs = [&](void* storage) {
-    check(cub::DeviceSegmentedRadixSort::SortPairs(storage, bytes, key_buffers, order_buffers,
-                                                   int(count), int(rows), starts, starts + 1,
-                                                   begin_bit, end_bit, stream_of(runtime)));
+void sort(const Job& job, Runtime& runtime) {
+  const RowShape& shape = job.shape;
+  const auto dense = [&](const Rows& rows, DType dtype) {
+    return shape.length > kMaxInterleavedLength && interleaved(shape.batch, rows)
+               ? scratch_rows(shape, shape.batch.count(), dtype, runtime)
+               : rows;
   };
-  sort_pairs(nullptr);
-  sort_pairs(runtime.scratch(std::max<size_t>(bytes, 1)));
-  launch(gather, runtime, grid, 256, 0, op, payload, int(count), order_buffers.Current());
+  Job staged = job;
+  staged.x = dense(job.x, job.x.dtype);
+  staged.values = dense(job.values, job.x.dtype);
+  staged.indices = dense(job.indices, DType::U32);
+
+  if (staged.x.data != job.x.data) copy_rows(shape, job.x, staged.x, runtime);
+  with_key_type(job.x.dtype, [&](auto key) {
+    using Key = decltype(key);
+    (shape.length <= block_capacity(sizeof(Key)) ? block_sort<Key> : radix_sort<Key>)(staged,
+                                                                                      runtime);
+  });
+  if (staged.values.data != job.values.data) copy_rows(shape, staged.values, job.values, runtime);
+  if (staged.indices.data != job.indices.data) {
+    copy_rows(shape, staged.indices, job.indices, runtime);
+  }
+}
+
+constexpr int kMapThreads = 256;
+
+template <class T>
+__global__ void gather_kernel(const T* from, int64_t from_stride, const uint32_t* positions, T* to,
+                              int64_t to_stride, int64_t length) {
+  const int64_t i = int64_t(blockIdx.x) * kMapThreads + threadIdx.x;
+  if (i < length) to[i * to_stride] = from[positions[i] * from_stride];
+}
+
+void gather(const Rows& from, const Rows& positions, const Rows& to, int64_t length,
+            Runtime& runtime) {
+  if (!to.data) return;
+  with_key_type(from.dtype, [&](auto bits) {
+    using T = decltype(bits);
+    launch(gather_kernel<T>, runtime, ceil_div(length, kMapThreads), kMapThreads, 0,
+           static_cast<const T*>(from.data), from.stride,
+           static_cast<const uint32_t*>(positions.data), static_cast<T*>(to.data), to.stride,
+           length);
+  });
+}
+
+template <class Key>
+__global__ void radix_keys_kernel(const Key* from, int64_t stride, KeyMap<Key> map, Key* to,
+                                  int64_t length) {
+  const int64_t i = int64_t(blockIdx.x) * kMapThreads + threadIdx.x;
+  if (i < length) to[i] = map.radix_key(from[i * stride]);
+}
+
+// The radix keys of a row of floats, as unsigned integers.
+Rows radix_keys(const RowShape& shape, const Rows& floats, Runtime& runtime) {
+  const int size = size_of(floats.dtype);
+  const DType dtype = size == 2 ? DType::U16 : size == 4 ? DType::U32 : DType::U64;
+  const Rows keys = scratch_rows(shape, 1, dtype, runtime);
+  with_key_type(dtype, [&](auto key) {
+    using Key = decltype(key);
+    launch(radix_keys_kernel<Key>, runtime, ceil_div(shape.length, kMapThreads), kMapThreads, 0,
+           static_cast<const Key*>(floats.data), floats.stride, KeyMap<Key>(floats.dtype, false),
+           static_cast<Key*>(keys.data), shape.length);
+  });
+  return keys;
 }
 
 }  // namespace
+}  // namespace sorting
 
-void run(const Sort& op, Runtime& runtime) { sort(op, {}, 0, 8 * size_of(op.x.dtype), runtime); }
+void run(const Sort& op, Runtime& runtime) {
+  sorting::check_length(op.shape.length);
+  sorting::sort({op, 0, 8 * size_of(op.x.dtype)}, runtime);
+}
 
 void run(const SortByKey& op, Runtime& runtime) {
-  sort({{{1, {1}}, op.length}, op.keys, op.keys_out, op.values_out, op.descending}, op.values,
-       op.begin_bit, op.end_bit, runtime);
+  using namespace sorting;
+  check_length(op.length);
+  const RowShape shape{{1, {1}}, op.length};
+  const Rows positions = scratch_rows(shape, 1, DType::U32, runtime);
+  Job job{{shape, op.keys, op.keys_out, positions, op.descending}, op.begin_bit, op.end_bit};
+  // Only in a part of a float's bits do its key and its radix key order differently.
+  if (is_float(op.keys.dtype) && op.end_bit - op.begin_bit < 8 * size_of(op.keys.dtype)) {
+    job.x = radix_keys(shape, op.keys, runtime);
+    job.values = {};
+  }
+  sort(job, runtime);
+  if (!job.values.data) gather(op.keys, positions, op.keys_out, op.length, runtime);
+  gather(op.values, positions, op.values_out, op.length, runtime);
 }
 
 }  // namespace tiebreak::cuda

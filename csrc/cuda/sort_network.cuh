@@ -1,0 +1,138 @@
+// A sorting network for rows of 32-bit words held in registers, kItems to a thread.
+//
+// Every comparator puts the lesser word first. So the threads that would pad a row to a power of
+// two would only ever hold the greatest word, and need not exist.
+#pragma once
+
+#include "cuda/sort_job.cuh"
+
+namespace tiebreak::cuda::sorting {
+
+constexpr int kItems = 32;
+using Words = uint32_t[kItems];
+
+// The network is bound by the unit that compares and selects, while the multiplier is idle. A
+// factor that the compiler cannot see through moves a share of the work there.
+static __constant__ uint32_t opaque_one = 1;
+
+// Puts two words in order. `turn` spreads the comparators of one step over the two units.
+__device__ __forceinline__ void order(uint32_t& first, uint32_t& second, int turn) {
+  const uint32_t least = min(first, second);
+  if (turn % 2 == 0) {
+    second = max(first, second);
+  } else {
+    asm("mad.lo.u32 %0, %1, %3, %0; mad.lo.u32 %0, %2, %4, %0;"
+        : "+r"(second)
+        : "r"(first), "r"(least), "r"(opaque_one), "r"(-opaque_one));
+  }
+  first = least;
+}
+
+// Leaves in `mine` the lesser of two words, or the greater if `upper`.
+__device__ __forceinline__ void keep(uint32_t& mine, uint32_t theirs, bool upper) {
+  asm("{ .reg .pred p; setp.ne.u32 p, %2, 0; setp.lt.xor.u32 p, %1, %0, p;"
+      " @p mul.lo.u32 %0, %1, %3; }"
+      : "+r"(mine)
+      : "r"(theirs), "r"(int(upper)), "r"(opaque_one));
+}
+
+// Batcher's odd-even merge sort of each aligned run of `width` words.
+__device__ __forceinline__ void sort_in_thread(Words& words, int width) {
+  int turn = 0;
+#pragma unroll
+  for (int level = 0; level < 5; ++level) {
+    const int half = 1 << level;
+    if (half >= width) return;
+#pragma unroll
+    for (int step = 4; step >= 0; --step) {
+      const int gap = 1 << step;
+#pragma unroll
+      for (int k = 0; k < kItems; ++k) {
+        const bool same_run = (k ^ (k + gap)) < 2 * half;
+        if (step <= level && same_run && (step == level || (k & gap))) {
+          order(words[k], words[(k + gap) % kItems], turn++);
+        }
+      }
+    }
+  }
+}
+
+// Sorts a thread's words, which form a bitonic sequence.
+__device__ __forceinline__ void merge_in_thread(Words& words) {
+  int turn = 0;
+#pragma unroll
+  for (int step = 4; step >= 0; --step) {
+#pragma unroll
+    for (int k = 0; k < kItems; ++k) {
+      if (!(k >> step & 1)) order(words[k], words[k | 1 << step], turn++);
+    }
+  }
+}
+
+// Compares each word with the same word, or its mirror image, of the lane at `lane ^ flip`.
+template <bool kMirror>
+__device__ __forceinline__ void compare_lanes(Words& words, int flip, bool upper) {
+#pragma unroll
+  for (int k = 0; k < kItems / 2; ++k) {
+    uint32_t &front = words[k], &back = words[kItems - 1 - k];
+    const uint32_t for_front = __shfl_xor_sync(kAllLanes, kMirror ? back : front, flip);
+    const uint32_t for_back = __shfl_xor_sync(kAllLanes, kMirror ? front : back, flip);
+    keep(front, for_front, upper);
+    keep(back, for_back, upper);
+  }
+}
+
+// The same with the thread `distance` away, in another warp, if that thread exists.
+template <bool kMirror>
+__device__ __forceinline__ void compare_warps(Words& words, int distance, bool exists,
+                                              uint4* exchange) {
+  constexpr int kVectors = kItems / 4;
+  const auto slot = [&](unsigned thread) {
+    return exchange + thread / kLanes * kLanes * kVectors + thread % kLanes;
+  };
+  uint4 *mine = slot(threadIdx.x), *theirs = slot(threadIdx.x + distance);
+#pragma unroll
+  for (int v = 0; v < kVectors; ++v) {
+    mine[v * kLanes] = {words[4 * v], words[4 * v + 1], words[4 * v + 2], words[4 * v + 3]};
+  }
+  __syncthreads();
+  if (exists) {
+#pragma unroll
+    for (int v = 0; v < kVectors; ++v) {
+      const uint4 vector = theirs[v * kLanes];
+      const uint32_t other[] = {vector.x, vector.y, vector.z, vector.w};
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        keep(words[kMirror ? kItems - 1 - 4 * v - i : 4 * v + i], other[i], distance < 0);
+      }
+    }
+  }
+  __syncthreads();
+}
+
+// Sorts each run of `width` words of the block, in thread order. `width` is a power of two or a
+// whole number of warps; if it is several warps, `exchange` must hold every word of the block.
+__device__ __forceinline__ void sort_words(Words& words, int width, uint4* exchange) {
+  sort_in_thread(words, width);
+  const int threads = width / kItems;
+  if (threads <= 1) return;
+  const int self = threadIdx.x % threads;
+  for (int half = 1; half < threads; half *= 2) {
+    const int mirror = 2 * half - 1;
+    if (half < kLanes) {
+      compare_lanes<true>(words, mirror, self & half);
+    } else {
+      compare_warps<true>(words, (self ^ mirror) - self, (self ^ mirror) < threads, exchange);
+    }
+    int gap = half / 2;
+#pragma unroll 1
+    for (; gap >= kLanes; gap /= 2) {
+      compare_warps<false>(words, (self ^ gap) - self, (self ^ gap) < threads, exchange);
+    }
+#pragma unroll 1
+    for (; gap > 0; gap /= 2) compare_lanes<false>(words, gap, self & gap);
+    merge_in_thread(words);
+  }
+}
+
+}  // namespace tiebreak::cuda::sorting

@@ -1,0 +1,191 @@
+// A tile of rows in shared memory, and coalesced moves between it and a tensor of any layout.
+#pragma once
+
+#include <algorithm>
+
+#include "cuda/sort_network.cuh"
+
+namespace tiebreak::cuda::sorting {
+
+constexpr int kWarpSlots = kLanes * kItems;
+constexpr int kMaxTileThreads = 512;
+
+// The bits that number `count` things.
+constexpr int bits_for(int64_t count) { return count <= 1 ? 0 : 1 + bits_for((count + 1) / 2); }
+
+// One cell is skipped after each thread's slots, so that a warp's threads start in distinct banks.
+TIEBREAK_HD uint32_t skew(uint32_t position) { return position + position / kItems; }
+
+// Each row has `width` slots, and thread t owns the t-th run of kItems slots of the tile.
+struct TileShape {
+  int64_t batch_rows;
+  int rows, width;
+  // Rows start `pitch` cells apart, and `gap` more after every 2^gap_shift of them. That continues
+  // the skew over rows narrower than a thread, and spreads a column of wider rows over the banks.
+  int pitch, gap, gap_shift;
+
+  static int width_for(int64_t length) {
+    return length <= kWarpSlots ? std::max(2, 1 << bits_for(length))
+                                : int(ceil_div(length, kWarpSlots)) * kWarpSlots;
+  }
+
+  // Takes `wanted_rows` rows of the batch, if it has them, and more to fill a whole number of
+  // warps.
+  TileShape(const Extent& batch, int wanted_rows, int row_width)
+      : batch_rows(batch.count()), width(row_width), pitch(skew(row_width)) {
+    const int warp_rows = std::max(1, kWarpSlots / width);
+    rows = int(ceil_div(std::min<int64_t>(wanted_rows, batch_rows), warp_rows)) * warp_rows;
+    gap = width < kItems ? 1 : std::max(1, kLanes / rows);
+    gap_shift = bits_for(width < kItems ? kItems / width : warp_rows);
+  }
+
+  TIEBREAK_HD uint32_t start(uint32_t row) const { return row * pitch + (row >> gap_shift) * gap; }
+  int64_t row_tiles() const { return ceil_div(batch_rows, rows); }
+  TIEBREAK_HD int threads() const { return rows * width / kItems; }
+  // A multiple of 16, so that any array can follow one of this many cells.
+  TIEBREAK_HD int cells() const { return (start(rows) + 15) & ~15; }
+
+  // Shared memory for the tile's row addresses, followed by `cell_bytes` for each cell.
+  TIEBREAK_HD int address_bytes() const { return (rows * int(sizeof(void*)) + 15) & ~15; }
+  int shared_bytes(int cell_bytes) const { return address_bytes() + cells() * cell_bytes; }
+};
+
+// The most slots that a tile can have on the current device, which is also its longest row.
+inline int block_capacity(int key_bytes) {
+  constexpr int kReservedBytes = 2048;  // Row addresses, gaps and static variables.
+  const int bytes = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - kReservedBytes;
+  const int warp_bytes = skew(kWarpSlots) * (key_bytes + sizeof(uint32_t));
+  return std::min(kMaxTileThreads / kLanes, bytes / warp_bytes) * kWarpSlots;
+}
+
+// The part of a batch that one block holds: `length` elements each of `rows` rows.
+struct Tile {
+  const TileShape& shape;
+  const Extent& batch;
+  int64_t first_row;
+  int rows, length;
+  const void** addresses;
+
+  __device__ Tile(const TileShape& tile_shape, const Extent& all_rows, int64_t index,
+                  int row_length, void* shared)
+      : shape(tile_shape),
+        batch(all_rows),
+        first_row(index * shape.rows),
+        rows(int(min(int64_t(shape.rows), shape.batch_rows - first_row))),
+        length(row_length),
+        addresses(static_cast<const void**>(shared)) {}
+
+  template <class T>
+  __device__ T* cells() const {
+    return reinterpret_cast<T*>(reinterpret_cast<char*>(addresses) + shape.address_bytes());
+  }
+
+  // Fills `cells` from the rows of `from`, beginning at their element `first`. Ends in a barrier.
+  template <class T>
+  __device__ __forceinline__ void load(T* cells, const Rows& from, int64_t first = 0) const {
+    walk<const T>(
+        from, first,
+        [](const T* element, bool exists, uint32_t, uint32_t) {
+          return exists ? __ldg(element) : T(0);
+        },
+        [&](const T*, bool, uint32_t cell, T value) { cells[cell] = value; });
+    __syncthreads();
+  }
+
+  // Sets each element of `to` to value_of(the first cell of its row, its own cell), which must
+  // be safe to call on the padding too.
+  template <class T, class ValueOf>
+  __device__ __forceinline__ void store(const Rows& to, int64_t first, ValueOf value_of) const {
+    walk<T>(
+        to, first,
+        [&](T*, bool, uint32_t start, uint32_t cell) { return T(value_of(start, cell)); },
+        [](T* element, bool exists, uint32_t, T value) {
+          if (exists) *element = value;
+        });
+  }
+
+ private:
+  static constexpr int kInFlight = 16;
+
+  // Reads and then writes every element, with neighbouring lanes at neighbouring addresses.
+  template <class T, class Read, class Write>
+  __device__ __forceinline__ void walk(const Rows& tensor, int64_t first, Read read,
+                                       Write write) const {
+    T* data = static_cast<T*>(tensor.data) + first * tensor.stride;
+    const uint32_t thread = threadIdx.x, width = shape.width;
+    if (width >= kWarpSlots && tensor.stride == 1) {
+      const uint32_t slot = thread / kLanes * kWarpSlots + thread % kLanes;
+      walk_one_row<true>(data, tensor, slot / width, slot % width, kLanes, 1, read, write);
+    } else if (width >= kItems && interleaved(batch, tensor)) {
+      walk_one_row<false>(data, tensor, thread % shape.rows, thread / shape.rows, width / kItems,
+                          tensor.stride, read, write);
+    } else {
+      walk_any(data, tensor, read, write);
+    }
+  }
+
+  // This thread takes every `step`-th element of one row, from `position` on. The step divides
+  // kItems or is a multiple of it, so skews add up.
+  template <bool kConstantStep, class T, class Read, class Write>
+  __device__ __forceinline__ void walk_one_row(T* data, const Rows& tensor, int row, int position,
+                                               int step, int64_t stride, Read read,
+                                               Write write) const {
+    if (row >= rows) return;
+    T* from = pinned(data + row_offset(batch, tensor, first_row + row) + position * stride);
+    T* to = from;
+    const uint32_t start = shape.start(row), cell = start + skew(position);
+    const int left = length - position;
+    const auto next = [hop = step * stride](T* element) {
+      return kConstantStep ? element + hop : pinned(element + hop);
+    };
+    std::remove_const_t<T> values[kItems];
+#pragma unroll
+    for (int k = 0; k < kItems; ++k, from = next(from)) {
+      values[k] = read(from, k * step < left, start, cell + skew(k * step));
+    }
+#pragma unroll
+    for (int k = 0; k < kItems; ++k, to = next(to)) {
+      write(to, k * step < left, cell + skew(k * step), values[k]);
+    }
+  }
+
+  template <class T, class Read, class Write>
+  __device__ __forceinline__ void walk_any(T* data, const Rows& tensor, Read read,
+                                           Write write) const {
+    __syncthreads();
+#pragma unroll 1
+    for (int row = threadIdx.x; row < rows; row += blockDim.x) {
+      addresses[row] = data + row_offset(batch, tensor, first_row + row);
+    }
+    __syncthreads();
+    // Element i is in line i / inner, a row or a column. The reciprocal is exact for any tile.
+    const uint32_t by_column = interleaved(batch, tensor);
+    const uint32_t count = rows * length, inner = by_column ? rows : length;
+    const uint32_t reciprocal = (0x7fffffffu + inner) / inner;
+    const uint32_t row_of_line = by_column ? -inner : 1, position_of_line = by_column ? 1 : -inner;
+    const int64_t stride_bytes = tensor.stride * sizeof(T);
+#pragma unroll 1
+    for (uint32_t base = threadIdx.x; base < count; base += kInFlight * blockDim.x) {
+      T* elements[kInFlight];
+      uint32_t cells[kInFlight];
+      std::remove_const_t<T> values[kInFlight];
+#pragma unroll
+      for (int k = 0; k < kInFlight; ++k) {
+        const uint32_t i = min(base + k * blockDim.x, count - 1),
+                       line = __umulhi(2 * i, reciprocal);
+        const uint32_t row = line * row_of_line + i * by_column;
+        const uint32_t position = line * position_of_line + i * (1 - by_column);
+        const uint32_t start = shape.start(row);
+        elements[k] = pinned((T*)((char*)addresses[row] + position * stride_bytes));
+        cells[k] = start + skew(position);
+        values[k] = read(elements[k], true, start, cells[k]);
+      }
+#pragma unroll
+      for (int k = 0; k < kInFlight; ++k) {
+        if (base + k * blockDim.x < count) write(elements[k], true, cells[k], values[k]);
+      }
+    }
+  }
+};
+
+}  // namespace tiebreak::cuda::sorting
