@@ -1,16 +1,18 @@
 """Calls on an accelerator's other streams and devices, through torch."""
 
+import ctypes
+from contextlib import suppress
 from typing import Any
 
 import torch
 
-from tiebreak.backends.arrays import Placed
-from tiebreak.backends.torch_arrays import TorchArrays
+from tiebreak.backends import shim
 from tiebreak.backends.trial import RAISED, Trial
 from tiebreak.errors import NotRun
 from tiebreak.observation import Observation
 
-_SLEEP_CYCLES = 20_000_000  # About 10 ms, far longer than the host takes to launch an op.
+_SLEEP_CYCLES = 40_000_000  # About 20 ms, far longer than the host takes to launch an op.
+_CAPTURE_ACTIVE, _CAPTURE_GLOBALLY = 1, 0
 
 
 def _module(trial: Trial, *needs: str) -> Any:
@@ -30,20 +32,31 @@ def _hide_input(trial: Trial) -> torch.Tensor:
     return contents
 
 
+def _warm_up(trial: Trial) -> None:
+    """A first call loads code and allocates, which can synchronize. It gets zeros, so that the
+    scratch memory that the next call inherits does not hold the answer."""
+    rehearsal = trial.again(trial.inputs)
+    _hide_input(rehearsal)
+    rehearsal.call()
+
+
 def side_stream(trial: Trial) -> Observation:
     """Behind a sleep and the copy that fills the input: another stream would read stale data."""
     module = _module(trial, "Stream", "_sleep")
     with module.device(trial.arrays.device):
-        stream = module.Stream()
+        contents, stream = _hide_input(trial), module.Stream()
         module.synchronize()
-        with module.stream(stream):
-            trial.again(trial.inputs).call()  # A stream's first allocation can synchronize.
-            contents = _hide_input(trial)
+        try:
+            with module.stream(stream):
+                _warm_up(trial)
+                module.synchronize()
+                module._sleep(_SLEEP_CYCLES)
+                trial.placed["x"].base.copy_(contents)
+                trial.call()
             module.synchronize()
-            module._sleep(_SLEEP_CYCLES)
-            trial.placed["x"].base.copy_(contents)
-            trial.call()
-        module.synchronize()
+        except RAISED as error:
+            trial.seen.error = trial.seen.error or error
+            return trial.seen
     return trial.observe()
 
 
@@ -51,44 +64,81 @@ def graph(trial: Trial) -> Observation:
     """Captured on zeros, and replayed on the real input."""
     module = _module(trial, "CUDAGraph")
     with module.device(trial.arrays.device):
-        trial.again(trial.inputs).call()
-        contents = _hide_input(trial)
-        captured = module.CUDAGraph()
+        contents, stream, captured = _hide_input(trial), module.Stream(), module.CUDAGraph()
+        module.synchronize()
         try:
-            with module.graph(captured):
-                trial.call()
-            trial.placed["x"].base.copy_(contents)
-            captured.replay()
+            with module.stream(stream):
+                _warm_up(trial)
+                with module.graph(captured, stream=stream):
+                    trial.call()
+                    if _restart_if_broken(stream) and trial.seen.error is None:
+                        trial.seen.error = RuntimeError("the call invalidated the capture")
+                trial.placed["x"].base.copy_(contents)
+                if trial.seen.error is None:
+                    captured.replay()
+            module.synchronize()
         except RAISED as error:
             trial.seen.error = trial.seen.error or error
-    return trial.observe()
+        with suppress(RuntimeError):
+            contents.view(torch.uint8).add_(0)  # A launch collects any error that was left pending.
+    return trial.observe() if trial.seen.error is None else trial.seen
 
 
-def _on_device(trial: Trial) -> tuple[Any, Trial, int]:
-    """The trial on the case's own device, and the ordinal of another."""
-    module = _module(trial, "device_count", "current_device")
-    ordinal = trial.case.device or 0
-    if module.device_count() < max(ordinal + 1, 2):
-        raise NotRun("it needs a second device")
-    arrays = TorchArrays(f"{torch.device(trial.arrays.device).type}:{ordinal}")
-    return module, Trial(arrays, trial.kernel, trial.case, trial.inputs), int(ordinal == 0)
+def _restart_if_broken(stream: Any) -> bool:
+    """Put an empty capture in the place of an invalidated one, and say whether there was one.
+
+    When torch fails to end a capture, its allocators and random generator stay in capture mode.
+    """
+    if torch.version.cuda is None:
+        return False
+    driver, handle = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(stream.cuda_stream)
+    status = ctypes.c_int()
+    driver.cuStreamIsCapturing(handle, ctypes.byref(status))
+    if status.value == _CAPTURE_ACTIVE:
+        return False
+    driver.cuStreamEndCapture(handle, ctypes.byref(ctypes.c_void_p()))
+    driver.cuStreamBeginCapture_v2(handle, _CAPTURE_GLOBALLY)
+    return True
+
+
+def _on_device(trial: Trial, ordinal: int) -> Trial:
+    if _module(trial, "device_count").device_count() < max(ordinal + 1, 2):
+        raise NotRun("it needs a second device" if ordinal < 2 else f"it needs device {ordinal}")
+    arrays = type(trial.arrays)(f"{torch.device(trial.arrays.device).type}:{ordinal}")
+    return Trial(arrays, trial.kernel, trial.case, trial.inputs)
+
+
+def _watched_call(trial: Trial) -> tuple[int, ...]:
+    """Make the call, and return the device that was current at each launch."""
+    shim.take_launches()
+    trial.call()
+    launches = shim.take_launches()
+    if launches.misled:
+        raise NotRun(
+            f"it needs two real devices, as the virtual one cannot answer its {launches.misled}"
+        )
+    return launches.devices
 
 
 def other_current(trial: Trial) -> Observation:
     """With the input on one device and another one current."""
-    module, trial, other = _on_device(trial)
+    module, own = _module(trial, "current_device"), trial.case.device or 0
+    trial, other = _on_device(trial, own), int(own == 0)
     with module.device(other):
-        trial.call()
+        trial.seen.launch_devices = _watched_call(trial)
         trial.seen.current_devices = other, module.current_device()
     return trial.observe()
 
 
 def mixed_devices(trial: Trial) -> Observation:
     """With the last out, or else x alone among the inputs, on another device."""
-    _, trial, other = _on_device(trial)
-    placed, name = (trial.outs, [*trial.outs][-1]) if trial.outs else (trial.placed, "x")
-    base = placed[name].base.to(torch.device(placed[name].base.device.type, other))
-    stored = (trial.inputs.outs if trial.outs else trial.inputs.arrays)[name]
-    placed[name] = Placed(trial.arrays.view(base, stored.view), base)
-    trial.call()
+    own = trial.case.device or 0
+    trial, abroad = _on_device(trial, own), _on_device(trial, int(own == 0))
+    if trial.outs:
+        last = [*trial.outs][-1]
+        trial.outs[last] = abroad.outs[last]
+    else:
+        trial.placed["x"] = abroad.placed["x"]
+    with _module(trial).device(own):
+        _watched_call(trial)
     return trial.observe()

@@ -13,10 +13,12 @@ from tiebreak.cases.inputs import Inputs, build
 from tiebreak.cases.suite import Suite
 from tiebreak.errors import NotRun, Unsupported
 from tiebreak.rules import Breach, Judgement
-from tiebreak.rules.calls import CRASH
+from tiebreak.rules.calls import CRASH, HANG
 from tiebreak.rules.contracts import Contract
 from tiebreak.rules.evidence import Evidence
 from tiebreak.rules.rule import MUST, RULES, SHOULD, Violation
+from tiebreak.runner.second_device import SecondDevice
+from tiebreak.runner.settings import Settings
 from tiebreak.runner.support import Offer, Support
 from tiebreak.verdicts import Verdict
 
@@ -30,12 +32,18 @@ class Judge:
     """`lost_device` is set once an error has left the accelerator unusable in this process."""
 
     def __init__(
-        self, backend: Backend, contract: Contract, strict: bool, watch: Watch = nullcontext
+        self,
+        backend: Backend,
+        contract: Contract,
+        strict: bool,
+        watch: Watch = nullcontext,
+        timeout: float = Settings.timeout,
     ) -> None:
         self.backend, self.contract, self.strict = backend, contract, strict
         self.lost_device = False
         self._support = Support(backend, contract)
         self._watch = watch
+        self._second_device = SecondDevice(backend, contract, timeout)
 
     def inputs(self, case: Case) -> Inputs:
         """The case's arrays, without a call of the kernel."""
@@ -47,6 +55,8 @@ class Judge:
             raise NotRun("an earlier error left the device unusable in this process")
         with self._watch(case):
             offer = self._support.require(case)
+        if (judgement := self._second_device.examine(case)) is not None:
+            return judgement
         inputs = build(case, offer.results)
         with self._watch(case):
             seen = observe(self.backend, case, inputs)
@@ -56,13 +66,16 @@ class Judge:
             return Judgement((Breach(RULES[CRASH], MUST, violation),), (), None)
         narrowed = self.backend.arrays.narrowed
         evidence = Evidence(case, inputs, seen, self.contract, narrowed, offer.results)
-        return _excused(rules.judge(evidence), offer)
+        judgement = _excused(rules.judge(evidence), offer)
+        if seen.launch_devices == () and not judgement.breaches:
+            raise NotRun("the results are right, but no kernel launch was seen")
+        return judgement
 
     def deciding(self, judgement: Judgement) -> tuple[str, tuple[Breach, ...]]:
         """The status of a judged case, and the breaches that give it."""
         failing = tuple(b for b in judgement.breaches if b.level == MUST or self.strict)
         if failing:
-            return "crash" if failing[0].rule.id == CRASH else "fail", failing
+            return {CRASH: "crash", HANG: "timeout"}.get(failing[0].rule.id, "fail"), failing
         return "warn" if judgement.breaches else "pass", judgement.breaches
 
     def verdict(self, case: Case, suite: Suite) -> Verdict:

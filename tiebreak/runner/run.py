@@ -20,6 +20,7 @@ from tiebreak.ops import Op, all_ops, find_op
 from tiebreak.report import Report
 from tiebreak.rules import RULES
 from tiebreak.rules.contracts import find_contract
+from tiebreak.runner import second_device
 from tiebreak.runner.judge import INTERNAL_ERROR
 from tiebreak.runner.settings import Settings
 from tiebreak.verdicts import Verdict
@@ -105,6 +106,10 @@ class Run:
         }
         report = Report(backend.name, environment, chosen)
         report.notes += self._untested()
+        if kind := second_device.kind_of(backend):
+            report.environment["second device"] = kind
+            if any(suite.name == "placement" for suite in self.suites):
+                report.notes.append(f"Cases that need a second device are given a {kind} one.")
         if settings.seconds:
             report.notes.append(f"The cases were drawn by `tiebreak fuzz --seed {settings.seed}`.")
         return report
