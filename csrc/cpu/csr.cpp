@@ -80,6 +80,18 @@ class Product {
 
   int64_t column_of(Item item) const { return key_of(item); }
 
+  // Sorted entries come from all over the matrix. Each is fetched in two steps, ahead of its turn.
+  TIEBREAK_HD void prefetch(int64_t entry, const T* dense, int width) const {
+    constexpr int kAhead = 16, kCacheLine = 64 / sizeof(T);
+    if (entry + 2 * kAhead >= op_.stored) return;
+    const uint32_t later = index_of(items_[entry + 2 * kAhead]);
+    __builtin_prefetch(rows_ + later);
+    __builtin_prefetch(static_cast<const T*>(op_.data) + later);
+    const T* row = dense + rows_[index_of(items_[entry + kAhead])] * dense_.row_stride;
+    for (int j = 0; j < std::min(width, 4 * kCacheLine); j += kCacheLine)
+      __builtin_prefetch(row + j);
+  }
+
   void write_strip(int64_t column, int64_t entry, int64_t stop, int64_t first, int width) const {
     const T* dense = static_cast<const T*>(dense_.data) + first;
     double totals[kStrip];
@@ -89,6 +101,7 @@ class Product {
       int64_t lines[kBatch];
       Weight weights[kBatch];
       for (int i = 0; i < count; ++i) {
+        prefetch(entry + i, dense, width);
         const uint32_t index = index_of(items_[entry + i]);
         lines[i] = rows_[index] * dense_.row_stride;
         weights[i] = static_cast<const T*>(op_.data)[index];

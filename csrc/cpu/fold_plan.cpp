@@ -10,11 +10,11 @@ namespace {
 
 // Under this length, folding the lanes of a vector costs more than turning the rows sideways.
 constexpr int64_t kMinAlong = 16;
-// The longest line of a block, along and across.
-constexpr int64_t kAlongLength = 4096;
-constexpr int64_t kAcrossLength = 1024;
+// What a block holds. These bound how many numbers are added one after the other.
+constexpr int64_t kAlongBytes = 32768;
+constexpr int64_t kAcrossLines = 128;
 // The elements in a block that is copied, or that is read twice from the cache.
-constexpr int64_t kBlockSize = 8192;
+constexpr int64_t kBlockSize = 16384;
 
 }  // namespace
 
@@ -42,13 +42,15 @@ FoldPlan::FoldPlan(const Reduce& op) : x_(op.x) {
   direct_ = within_runs_ && elements_.step() == 1 && elements_.run() >= Block::kMinLength;
 
   const int64_t lines = lines_.extent->count(), elements = elements_.extent->count();
-  int64_t length = across_ ? kAcrossLength : kAlongLength;
+  int64_t length = across_
+                       ? Block::kAcrossLength
+                       : std::min<int64_t>(Block::kAlongLength, kAlongBytes / size_of(x_.dtype));
   if (across_ ? !direct_ : batch_is_nearer) {
     length = std::min(length, kBlockSize / std::min<int64_t>(lines, across_ ? 64 : batch.run()));
   }
   elements_.pieces = Pieces(elements, within_runs_ ? elements_.run() : elements, length);
   const int64_t fitting = kBlockSize / std::min<int64_t>(length, elements_.pieces.longest());
-  lines_.pieces = Pieces(lines, lines, across_ ? Block::kAcrossLines : fitting);
+  lines_.pieces = Pieces(lines, lines, across_ ? kAcrossLines : std::min<int64_t>(fitting, 256));
 }
 
 FoldPlan::Buffers FoldPlan::carve(Arena& arena) const {

@@ -8,6 +8,8 @@ namespace tiebreak::cpu {
 // The key is the upper half, so items in ascending order are a stable sort.
 using Item = uint64_t;
 
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
+
 constexpr int64_t kMaxLength = 0xffffffff;
 
 TIEBREAK_HD Item make_item(uint32_t key, uint32_t index) { return Item(key) << 32 | index; }
@@ -69,16 +71,16 @@ struct Range {
   }
 };
 
-// Numbers the keys of a range from 0, in order and skipping the gap. The leading `bits` bits of
-// that number are the key's digit.
+// Numbers the keys of a range from 0, in order. The leading `bits` bits of that number are the
+// key's digit. If the range does not fit in those, the numbers skip its gap.
 template <class Key>
 class Scale {
  public:
   TIEBREAK_HD Scale(const Range<Key>& range, int bits) {
-    close(range.gap, range.least);
+    close(bit_width(range.greatest - range.least) > bits ? range.gap : 0, range.least);
     // Part of the gap stays, so that zeros, which may be many, share a digit with nothing else.
-    const Key margin = number(range.greatest) >> 9;
-    close(range.gap > margin ? range.gap - margin : 0, range.least);
+    const Key margin = number(range.greatest) >> 9, gap = high_ - KeyMap<Key>::kSign;
+    close(gap > margin ? gap - margin : 0, range.least);
     const int excess = bit_width(number(range.greatest)) - bits;
     shift_ = excess > 0 ? excess : 0;
   }
@@ -90,7 +92,8 @@ class Scale {
     return uint32_t(number(key) & ((Key(1) << shift_) - 1));
   }
 
-  TIEBREAK_HD bool is_exact() const { return shift_ == 0; }
+  // How many bits the rest has.
+  TIEBREAK_HD int shift() const { return shift_; }
 
  private:
   TIEBREAK_HD void close(Key gap, Key least) {

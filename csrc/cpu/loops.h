@@ -9,9 +9,24 @@ namespace tiebreak::cpu {
 // The most items that the sorting network takes.
 constexpr int kMaxNetwork = 8192;
 
+// Successive passes take this many items at a time, which stay in the first-level cache.
+constexpr int kStretch = 512;
+constexpr int kFilterSlack = 64;
+
 struct Survey {
   Range<uint32_t> range;
   bool sorted;
+};
+
+struct WideSurvey {
+  Range<uint64_t> range;
+  uint64_t ones = 0, zeros = 0;  // A bit that is set in both varies among the keys.
+
+  TIEBREAK_HD void add(const WideSurvey& other) {
+    range.add(other.range);
+    ones |= other.ones;
+    zeros |= other.zeros;
+  }
 };
 
 struct Tally {
@@ -20,21 +35,26 @@ struct Tally {
 
 // [begin, end) are positions in the source, and in the items that stand for it.
 struct SortLoops {
-  // The range of 64-bit keys.
-  Range<uint64_t> (*wide_range)(const Source&, int64_t begin, int64_t end);
+  WideSurvey (*survey_wide)(const Source&, int64_t begin, int64_t end);
   // Makes items. 64-bit keys are cut to their digit on `wide`, which is null for the others.
   void (*encode)(const Source&, const Scale<uint64_t>* wide, Group, int64_t begin, int64_t end,
                  Item* items);
-  // Writes the values behind items whose keys are whole.
-  void (*decode)(const Source&, const Item* items, Group, int64_t begin, int64_t end, Line values);
+  // Writes the values behind at most kStretch items, whose keys plus `base` are whole.
+  void (*decode)(const Source&, const Item* items, uint64_t base, Group, int64_t begin, int64_t end,
+                 Line values);
+  // `to` may be the very memory of `items`.
+  void (*indices)(const Item* items, int64_t begin, int64_t end, Line to);
   Survey (*survey)(const Item* items, int64_t count);
-  void (*digits)(const Item* items, int count, const Scale<uint32_t>&, uint16_t* digits);
+  // For at most kStretch items.
+  void (*digits)(const Item* items, int count, const Scale<uint32_t>&, uint32_t* digits);
   // Sorts each row of at most kMaxNetwork items in all into `to`, and leaves junk in `from`.
   // Indices must ascend in each row.
   void (*sort)(Item* from, Item* to, Group);
+  // The first item from `begin` on with the key of the one before it, or else `end`.
+  int64_t (*find_tie)(const Item* items, int64_t begin, int64_t end);
   int64_t (*count_nans)(const Source&, int64_t begin, int64_t end);
   // Counts the keys under `low` and those in [low, high], and lists where the first `room` of the
-  // latter are.
+  // latter are. Up to kFilterSlack positions after those may get junk.
   Tally (*filter)(const Source&, int64_t begin, int64_t end, uint64_t low, uint64_t high,
                   uint32_t* positions, int64_t room);
 };
@@ -43,8 +63,8 @@ struct SortLoops {
 // folds to one result, or if `across`, result j folds element j of every line.
 struct Block {
   static constexpr int kMinLength = 8;
-  // About this many lines fold across at a time. There are under 256, so a byte can number them.
-  static constexpr int kAcrossLines = 128;
+  // The longest lines, but for a remainder of under kMinLength.
+  static constexpr int kAlongLength = 16384, kAcrossLength = 1024;
 
   const void* data;
   DType dtype;
@@ -66,17 +86,22 @@ enum class Term {
   Power,  // |x|^p
 };
 
-// The greatest key of (bits & keep) ^ invert, and where it first occurs.
+// A NaN if there is one, and otherwise the greatest element, or as these say.
+struct Sought {
+  bool least, magnitude;
+  bool position;  // Where the first such element is, and not the bits of any.
+};
+
+// Of two, the one of greater rank is more what was sought.
 struct Extreme {
-  uint64_t key;
-  int64_t position;
+  int64_t rank, found;
 };
 
 struct FoldLoops {
   void (*floats)(const Block&, Term, const double* centers, double p, double* results);
   void (*integers)(const Block&, bool multiply, uint64_t* results);
   // Positions count from `first`.
-  void (*extremes)(const Block&, uint64_t keep, uint64_t invert, int64_t first, Extreme* results);
+  void (*extremes)(const Block&, Sought, int64_t first, Extreme* results);
   // totals[j] += the sum over i of weights[i] * dense[lines[i] + j], for j < width. Weights are
   // doubles if `dense` is, and otherwise floats.
   void (*add_weighted)(const void* dense, DType, const int64_t* lines, const void* weights,

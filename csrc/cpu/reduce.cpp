@@ -5,6 +5,7 @@
 #include "common/scalar.h"
 #include "cpu/staging.h"
 #include "cpu/tile_folder.h"
+#include "cpu/vector.h"
 
 namespace tiebreak::cpu {
 namespace {
@@ -18,9 +19,8 @@ constexpr int kElementsPerWork = 2;
 template <class T, class Result>
 void write(const Reduce& op, const Rows& out, Span tile, int64_t* offsets, Result result) {
   T* const data = static_cast<T*>(out.data);
-  if (op.batch.rank == 1) {
-    const int64_t step = out.outer.step[0];
-    for (int i = 0; i < tile.count; ++i) data[(tile.first + i) * step] = T(result(i));
+  if (op.batch.rank == 1 && out.outer.step[0] == 1) {
+    for (int i = 0; i < tile.count; ++i) data[tile.first + i] = T(result(i));
   } else {
     list_offsets(op.batch, out.outer, tile.first, tile.count, offsets);
     for (int i = 0; i < tile.count; ++i) data[offsets[i]] = T(result(i));
@@ -83,6 +83,7 @@ class TileReducer {
   void run() const {
     if (op_.fold == Fold::Max || op_.fold == Fold::Min) return reduce_extremes();
     if (!is_float(op_.x.dtype)) return reduce_integers();
+    std::fill_n(a_.centers, Block::kMinLength, 0);  // For a block's junk results.
     reduce_floats();
     write_floats(op_, tile_, a_.offsets, a_.totals);
   }
@@ -98,17 +99,20 @@ class TileReducer {
     folder_.fold(tile_, leaf, merge, a_.totals);
   }
 
-  // Finds the first NaN, or else the first greatest or least element or magnitude.
-  void locate(bool least, bool magnitude) const {
-    const uint64_t sign = uint64_t(1) << (8 * size_of(op_.x.dtype) - 1);
-    const uint64_t keep = magnitude ? ~sign : ~uint64_t(0);
-    // Negating a float reverses the order and leaves NaNs the greatest.
-    const uint64_t invert = !least ? 0 : is_float(op_.x.dtype) ? sign : ~uint64_t(0);
+  void seek(Sought sought) const {
     const auto leaf = [&](const Block& block, int64_t first, Extreme* results) {
-      loops().fold.extremes(block, keep, invert, first, results);
+      loops().fold.extremes(block, sought, first, results);
     };
-    const auto merge = [](Extreme a, Extreme b) { return b.key > a.key ? b : a; };
+    const auto merge = [](Extreme a, Extreme b) { return b.rank > a.rank ? b : a; };
     folder_.fold(tile_, leaf, merge, a_.extremes);
+  }
+
+  void seek_floats(bool least, bool magnitude, double* results) const {
+    seek({least, magnitude, false});
+    with_float_type(op_.x.dtype, [&](auto tag) {
+      using T = decltype(tag);
+      for (int i = 0; i < tile_.count; ++i) results[i] = load<T>(&a_.extremes[i].found);
+    });
   }
 
   // Calls use(i, x) with the element at `position(i)` of each of the tile's outputs.
@@ -121,18 +125,9 @@ class TileReducer {
     }
   }
 
-  // Centers each output on its located element, or else on its first.
-  void center(bool located) const {
-    std::fill_n(a_.centers, Block::kMinLength, 0);
-    with_float_type(op_.x.dtype, [&](auto tag) {
-      read<decltype(tag)>([&](int i) { return located ? a_.extremes[i].position : 0; },
-                          [&](int i, double x) { a_.centers[i] = x; });
-    });
-  }
-
   template <class Finish>
   void finish(Finish result) const {
-    for (int i = 0; i < tile_.count; ++i) a_.totals[i] = result(a_.totals[i], a_.centers[i]);
+    for (int i = 0; i < tile_.count; ++i) a_.totals[i] = result(a_.totals[i]);
   }
 
   void reduce_norms() const {
@@ -143,18 +138,40 @@ class TileReducer {
       case NormKind::Absolute:
         return total(Term::Magnitude);
       case NormKind::Square:
+        total(Term::Square);
+        return finish([](double sum) { return std::sqrt(sum); });
       case NormKind::Power:
-        total(kind == NormKind::Square ? Term::Square : Term::Power);
-        return finish([=](double sum, const double&) { return finish_norm(sum, p); });
+        total(Term::Power);
+        return finish([=](double sum) { return finish_norm(sum, p); });
       default:
-        locate(kind == NormKind::Least, true);
-        center(true);
-        return finish([](const double&, double extreme) { return std::fabs(extreme); });
+        return seek_floats(kind == NormKind::Least, true, a_.totals);
     }
   }
 
-  void reduce_floats() const {
+  void reduce_logsumexps() const {
+    seek_floats(false, false, a_.centers);
+    total(Term::Exponential);
+    for (int i = 0; i < tile_.count; ++i) {
+      const double greatest = a_.centers[i];
+      a_.totals[i] = std::isfinite(greatest) ? finish_logsumexp(a_.totals[i], greatest) : greatest;
+    }
+  }
+
+  // The mean is measured from the first element, which makes it exact for constant data.
+  void reduce_variances() const {
     const int64_t count = op_.reduced.count();
+    with_float_type(op_.x.dtype, [&](auto tag) {
+      read<decltype(tag)>([](int) { return 0; }, [&](int i, double x) { a_.centers[i] = x; });
+    });
+    total(Term::Deviation);
+    for (int i = 0; i < tile_.count; ++i) a_.centers[i] += a_.totals[i] / double(count);
+    total(Term::SquaredDeviation);
+    finish([count, correction = op_.parameter, root = op_.fold == Fold::Std](double sum) {
+      return finish_variance(sum, count, correction, root);
+    });
+  }
+
+  void reduce_floats() const {
     switch (op_.fold) {
       case Fold::Sum:
         return total(Term::Value);
@@ -162,26 +179,13 @@ class TileReducer {
         return total(Term::Factor);
       case Fold::Mean:
         total(Term::Value);
-        return finish([=](double sum, const double&) { return sum / double(count); });
+        return finish([count = double(op_.reduced.count())](double sum) { return sum / count; });
       case Fold::Norm:
         return reduce_norms();
       case Fold::LogSumExp:
-        locate(false, false);
-        center(true);
-        total(Term::Exponential);
-        return finish([](double sum, double greatest) {
-          return std::isfinite(greatest) ? finish_logsumexp(sum, greatest) : greatest;
-        });
+        return reduce_logsumexps();
       default:
-        // Measured from an element, the mean of constant data is exact and its variance zero.
-        center(false);
-        total(Term::Deviation);
-        for (int i = 0; i < tile_.count; ++i) a_.centers[i] += a_.totals[i] / double(count);
-        total(Term::SquaredDeviation);
-        return finish(
-            [=, correction = op_.parameter, root = op_.fold == Fold::Std](double sum, double) {
-              return finish_variance(sum, count, correction, root);
-            });
+        return reduce_variances();
     }
   }
 
@@ -197,15 +201,15 @@ class TileReducer {
   }
 
   void reduce_extremes() const {
-    locate(op_.fold == Fold::Min, false);
-    Extreme* const found = a_.extremes;
-    const auto position = [=](int i) { return found[i].position; };
-    if (op_.indices.data) write<int64_t>(op_, op_.indices, tile_, a_.offsets, position);
+    seek({op_.fold == Fold::Min, false, op_.indices.data != nullptr});
+    Extreme* const extremes = a_.extremes;
+    const auto found = [=](int i) { return extremes[i].found; };
+    if (op_.indices.data) write<int64_t>(op_, op_.indices, tile_, a_.offsets, found);
     if (!op_.values.data) return;
     with_key_type(op_.x.dtype, [&](auto tag) {
       using Bits = decltype(tag);
-      read<Bits>(position, [=](int i, Bits bits) { found[i].key = bits; });
-      write<Bits>(op_, op_.values, tile_, a_.offsets, [=](int i) { return found[i].key; });
+      if (op_.indices.data) read<Bits>(found, [=](int i, Bits x) { extremes[i].found = x; });
+      write<Bits>(op_, op_.values, tile_, a_.offsets, found);
     });
   }
 

@@ -40,7 +40,10 @@ RowWalk::RowWalk(const RowShape& shape, const Rows& x, const Rows& values, const
   const Team team(runtime);
   batch_parts_ = int(std::min<int64_t>(team.parts(kSortWork * rows * shape.length), rows));
   row_parts_ = team.parts(shape.length);
-  (row_parts_ > batch_parts_ ? batch_parts_ : row_parts_) = 1;
+  // Threads take whole rows, unless those are too few to go round, or to have cache lines apart.
+  const bool few = rows < 8 * batch_parts_ && (rows % batch_parts_ != 0 || x.stride != 1);
+  (row_parts_ > batch_parts_ || (row_parts_ == batch_parts_ && few) ? batch_parts_ : row_parts_) =
+      1;
   group_rows_ = std::clamp<int64_t>(Group::kMaxSize / shape.length, 1, rows);
 
   const auto wants_buffer = [&](const Operand& operand) {
@@ -53,7 +56,8 @@ RowWalk::RowWalk(const RowShape& shape, const Rows& x, const Rows& values, const
     if (wants_buffer(operand)) row_bytes += operand.length * size_of(operand.rows.dtype);
   }
   const int64_t wanted = std::max(kTileRows, kTileSize / group_size() * group_rows_);
-  tile_rows_ = std::clamp<int64_t>(kMaxTileBytes / row_bytes, 1, std::min(wanted, rows));
+  const int64_t share = (rows - 1) / batch_parts_ + 1;
+  tile_rows_ = std::clamp<int64_t>(kMaxTileBytes / row_bytes, 1, std::min(wanted, share));
   if (tile_rows_ == 1) return;
   for (Operand& operand : operands_) {
     // Without the padding, rows of a power of two would compete for a few sets of the cache.
@@ -82,11 +86,15 @@ void RowWalk::run_tile(int64_t first, int64_t count, Arena arena, Sorter& sorter
                        const std::function<void(RowTask&)>& body) const {
   const Buffers buffers = carve(arena);
   const auto stage = [&](int i, void (*copy)(const Staged&)) {
-    const auto& [rows, length, pitch] = operands_[i];
-    if (!pitch) return;
+    const Operand& operand = operands_[i];
+    if (!operand.pitch) return;
+    const Rows& rows = operand.rows;
+    const int64_t size = size_of(rows.dtype);
     list_offsets(shape_.batch, rows.outer, first, count, buffers.lines);
-    copy(
-        {rows.data, buffers.lines, count, length, rows.stride, buffers.data[i], pitch, rows.dtype});
+    sorter.team().split(operand.length, [&](int, int64_t begin, int64_t end) {
+      copy({static_cast<char*>(rows.data) + begin * rows.stride * size, buffers.lines, count,
+            end - begin, rows.stride, buffers.data[i] + begin * size, operand.pitch, rows.dtype});
+    });
   };
   const auto line = [&](int i, int64_t row) -> Line {
     const auto& [rows, length, pitch] = operands_[i];

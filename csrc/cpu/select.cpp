@@ -9,6 +9,21 @@ namespace {
 
 constexpr int64_t kMinSieveLength = 384;
 
+// Where the first of the longest runs of equal keys ends.
+template <class KeyAt>
+int64_t longest_run(int64_t length, KeyAt key) {
+  int64_t best = 0, best_ties = 0, ties = 0;
+  auto previous = key(0);
+  for (int64_t i = 1; i < length; ++i) {
+    const auto current = key(i);
+    ties = (ties + 1) & -int64_t(current == previous);
+    previous = current;
+    best = ties > best_ties ? i : best;
+    best_ties = std::max(ties, best_ties);
+  }
+  return best;
+}
+
 // A row after its sort.
 template <class Key>
 struct SortedRow {
@@ -16,11 +31,9 @@ struct SortedRow {
   const Item* items;
   int64_t length;
   KeyMap<Key> map;
+  bool keys_tell_ties;
 
-  Key key(int64_t rank) const {
-    if constexpr (sizeof(Key) < 8) return Key(key_of(items[rank]));
-    return map(x.at<Key>(index_of(items[rank])));
-  }
+  Key key(int64_t rank) const { return map(x.at<Key>(index_of(items[rank]))); }
 
   int64_t count_nans() const {
     int64_t nans = 0;
@@ -28,18 +41,9 @@ struct SortedRow {
     return nans;
   }
 
-  // The last rank of the first of the longest runs of ties.
   int64_t mode() const {
-    int64_t best = 0, best_ties = 0, ties = 0;
-    Key previous = key(0);
-    for (int64_t rank = 1; rank < length; ++rank) {
-      const Key current = key(rank);
-      ties = (ties + 1) & -int64_t(current == previous);
-      previous = current;
-      best = ties > best_ties ? rank : best;
-      best_ties = std::max(ties, best_ties);
-    }
-    return best;
+    if (keys_tell_ties) return longest_run(length, [&](int64_t i) { return key_of(items[i]); });
+    return longest_run(length, [&](int64_t i) { return key(i); });
   }
 };
 
@@ -52,12 +56,13 @@ void pick_from_sorted(const RowWalk& walk, DType dtype, bool descending, int64_t
     using Key = decltype(tag);
     walk.run(2 * aligned(size * sizeof(Item)), [&](RowTask& task) {
       Item* const items = task.arena.take<Item>(size);
-      task.sorter.order({task.x, dtype, descending}, task.group, items,
-                        task.arena.take<Item>(size));
+      const Sorted sorted = task.sorter.order({task.x, dtype, descending}, task.group, items,
+                                              task.arena.take<Item>(size));
       const int64_t length = task.group.length;
       for (int64_t i = 0; i < task.group.rows; ++i) {
         const Line x{&task.x.at<Key>(i * length), task.x.stride};
-        const SortedRow<Key> row{x, items + i * length, length, {dtype, descending}};
+        const SortedRow<Key> row{
+            x, items + i * length, length, {dtype, descending}, sorted.keys_tell_ties};
         const Item* picked = row.items + first_rank(row);
         for (int64_t j = 0; j < count; ++j) {
           task.put(i * count + j, x.at<Key>(index_of(picked[j])), index_of(picked[j]));

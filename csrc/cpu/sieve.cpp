@@ -36,8 +36,8 @@ Sieve::Sieve(int64_t length, int64_t typical_first, int64_t count, int row_parts
 }
 
 Sieve::Buffers Sieve::carve(Arena& arena) const {
-  return {arena.take<uint32_t>(row_parts_ * part_room_), arena.take<uint64_t>(room_),
-          arena.take<Item>(room_), arena.take<Item>(room_)};
+  return {arena.take<uint32_t>(row_parts_ * (part_room_ + kFilterSlack)),
+          arena.take<uint64_t>(room_), arena.take<Item>(room_), arena.take<Item>(room_)};
 }
 
 size_t Sieve::scratch_bytes() const {
@@ -78,9 +78,9 @@ Tally Sieve::list(const Source& source, Bound low, Bound high, const Team& team,
         tally.below += stop - begin;
       } else if (!after || high.key > 0) {
         const int64_t used = std::min(tally.inside, part_room_);
-        const Tally more =
-            loops().sort.filter(source, begin, stop, low.key + before, high.key - after,
-                                positions + part * part_room_ + used, part_room_ - used);
+        const Tally more = loops().sort.filter(
+            source, begin, stop, low.key + before, high.key - after,
+            positions + part * (part_room_ + kFilterSlack) + used, part_room_ - used);
         tally = {tally.below + more.below, tally.inside + more.inside};
       }
     }
@@ -90,7 +90,7 @@ Tally Sieve::list(const Source& source, Bound low, Bound high, const Team& team,
   for (int part = 1; part < row_parts_; ++part) {
     const Tally& more = tallies[part];
     if (total.inside + more.inside <= room_) {
-      memmove(positions + total.inside, positions + part * part_room_,
+      memmove(positions + total.inside, positions + part * (part_room_ + kFilterSlack),
               more.inside * sizeof(uint32_t));
     }
     total = {total.below + more.below, total.inside + more.inside};

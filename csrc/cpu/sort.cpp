@@ -36,8 +36,8 @@ void run(const Sort& op, Runtime& runtime) {
     const Source source{task.x, op.x.dtype, op.descending};
     Item* const items =
         in_place ? static_cast<Item*>(task.indices.data) : task.arena.take<Item>(size);
-    task.sorter.order(source, task.group, items, task.arena.take<Item>(size));
-    task.sorter.emit(source, task.group, items, task.values, task.indices);
+    const Sorted sorted = task.sorter.order(source, task.group, items, task.arena.take<Item>(size));
+    task.sorter.emit(sorted, task.values, task.indices);
   });
 }
 
@@ -46,17 +46,17 @@ void run(const SortByKey& op, Runtime& runtime) {
   const Scratch scratch(runtime, 2, op.length * sizeof(Item));
   Item* const items = scratch.arena(0).take<Item>(op.length);
   Item* const spare = scratch.arena(1).take<Item>(op.length);
-  const Group group(1, op.length);
   Sorter sorter(runtime);
-  if (op.end_bit - op.begin_bit == 8 * size_of(op.keys.dtype)) {
-    const Source source{line_of(op.keys), op.keys.dtype, op.descending};
-    sorter.order(source, group, items, spare);
-    sorter.emit(source, group, items, line_of(op.keys_out), {});
+  const bool whole = op.end_bit - op.begin_bit == 8 * size_of(op.keys.dtype);
+  const Source keys{line_of(op.keys), op.keys.dtype, op.descending};
+  const Sorted sorted = sorter.order(whole ? keys : extract_bits(op, sorter.team()),
+                                     Group(1, op.length), items, spare);
+  if (whole) {
+    sorter.emit(sorted, line_of(op.keys_out), {});
   } else {
-    sorter.order(extract_bits(op, sorter.team()), group, items, spare);
-    sorter.take(line_of(op.keys), op.keys.dtype, group, items, line_of(op.keys_out));
+    sorter.take(sorted, keys.line, keys.dtype, line_of(op.keys_out));
   }
-  sorter.take(line_of(op.values), op.values.dtype, group, items, line_of(op.values_out));
+  sorter.take(sorted, line_of(op.values), op.values.dtype, line_of(op.values_out));
 }
 
 }  // namespace tiebreak::cpu

@@ -18,19 +18,22 @@ constexpr int kDigits = 1 << kDigitBits;
 // kFanOut, as each needs a cache line and a page while it is filled.
 constexpr int64_t kBucketSize = 1024;
 constexpr int64_t kFanOut = 512;
-// Successive loops go over this many items while they are in the first-level cache.
-constexpr int kStretch = 1024;
+// The network's fixed cost is not worth it for a run of up to this many items.
+constexpr int64_t kMaxByComparison = 16;
 
-// Calls body(item, digit) for items [begin, end) in order.
+// Calls body(size, items, digits) for items [begin, end) in order, a few at a time. A body that
+// loads all it can before it stores does not keep the processor guessing which loads overlap.
 template <class Body>
 void for_each_digit(const Item* items, int64_t begin, int64_t end, const Scale<uint32_t>& scale,
                     Body body) {
   for (; begin < end; begin += kStretch) {
     const int count = int(std::min<int64_t>(kStretch, end - begin));
-    uint16_t digits[kStretch];
+    uint32_t digits[kStretch];
     loops().sort.digits(items + begin, count, scale, digits);
-#pragma GCC unroll 4
-    for (int i = 0; i < count; ++i) body(items[begin + i], digits[i]);
+    int i = 0;
+    for (; i + 8 <= count; i += 8)
+      body(std::integral_constant<int, 8>{}, items + begin + i, digits + i);
+    for (; i < count; ++i) body(std::integral_constant<int, 1>{}, items + begin + i, digits + i);
   }
 }
 
@@ -47,14 +50,14 @@ Survey survey(const Item* items, int64_t count, const Team& team) {
   return surveys[0];
 }
 
-Range<uint64_t> wide_range(const Source& source, int64_t count, const Team& team) {
-  if (team.parts(count) == 1) return loops().sort.wide_range(source, 0, count);
-  Range<uint64_t> ranges[Team::kMaxSize];
+WideSurvey survey_wide(const Source& source, int64_t count, const Team& team) {
+  if (team.parts(count) == 1) return loops().sort.survey_wide(source, 0, count);
+  WideSurvey surveys[Team::kMaxSize], whole;
   team.split(count, [&](int part, int64_t begin, int64_t end) {
-    ranges[part] = loops().sort.wide_range(source, begin, end);
+    surveys[part] = loops().sort.survey_wide(source, begin, end);
   });
-  for (const Range<uint64_t>& range : ranges) ranges[0].add(range);
-  return ranges[0];
+  for (const WideSurvey& part : surveys) whole.add(part);
+  return whole;
 }
 
 }  // namespace
@@ -86,12 +89,17 @@ void Sorter::partition(const Item* from, Item* to, int64_t count, const Range<ui
   team_.split(count, [&](int part, int64_t begin, int64_t end) {
     uint32_t* histogram = histograms + part * kDigits;
     std::fill_n(histogram, kDigits, 0);
-    for_each_digit(from, begin, end, scale, [=](Item, int digit) { ++histogram[digit]; });
+    for_each_digit(from, begin, end, scale, [=](auto size, const Item*, const uint32_t* digits) {
+      uint32_t loaded[size];
+      for (int i = 0; i < size; ++i) loaded[i] = digits[i];
+      for (int i = 0; i < size; ++i) ++histogram[loaded[i]];
+    });
   });
 
   // A bucket is one digit, or several that fit in `aim`. The histograms shrink in place to one
   // count for each bucket, and those become the places where each part writes next.
-  const int64_t aim = std::max(kBucketSize, count / kFanOut + 1);
+  const bool few_keys = range.greatest - range.least < kFanOut;  // Each can have a bucket.
+  const int64_t aim = few_keys ? 0 : std::max(kBucketSize, count / kFanOut + 1);
   uint16_t bucket_of[kDigits];
   int bucket = 0;
   int64_t filled = 0;
@@ -120,7 +128,12 @@ void Sorter::partition(const Item* from, Item* to, int64_t count, const Range<ui
   team_.split(count, [&](int part, int64_t begin, int64_t end) {
     uint32_t* next = histograms + part * kDigits;
     for_each_digit(from, begin, end, scale,
-                   [&, to](Item item, int digit) { to[next[bucket_of[digit]]++] = item; });
+                   [&, to](auto size, const Item* items, const uint32_t* digits) {
+                     uint32_t places[size];
+                     for (int i = 0; i < size; ++i) places[i] = bucket_of[digits[i]];
+                     for (int i = 0; i < size; ++i) places[i] = next[places[i]]++;
+                     for (int i = 0; i < size; ++i) to[places[i]] = items[i];
+                   });
   });
 }
 
@@ -161,22 +174,23 @@ void Sorter::sort(Item* items, Item* spare, int64_t count, bool into_spare) {
 }
 
 // Sorts each run of 64-bit keys that share a digit by the rest of their bits.
-void Sorter::refine(const Source& source, const Scale<uint64_t>& scale, Item* items, Item* spare,
-                    int64_t count) {
+void Sorter::refine(const Source& source, const Scale<uint64_t>& scale, Group group, Item* items,
+                    Item* spare) {
   const KeyMap<uint64_t> map(source.dtype, source.descending);
-  for (int64_t last = 1; last < count; ++last) {
-    if (key_of(items[last]) != key_of(items[last - 1])) continue;
+  const int64_t count = group.size();
+  for (int64_t last = 0; (last = loops().sort.find_tie(items, last + 1, count)) < count;) {
     Item* const run = items + last - 1;
-    while (last < count && key_of(items[last]) == key_of(*run)) ++last;
+    const int64_t row = group.start_of(uint32_t(last - 1));
+    while (last < row + group.length && key_of(items[last]) == key_of(*run)) ++last;
     const int64_t size = items + last - run;
     team_.split(size, [&](int, int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         const uint32_t index = index_of(run[i]);
-        run[i] = make_item(scale.rest(map(source.line.at<uint64_t>(index))), index);
+        run[i] = make_item(scale.rest(map(source.line.at<uint64_t>(row + index))), index);
       }
     });
     if (std::is_sorted(run, run + size)) continue;
-    if (size <= 16) {
+    if (size <= kMaxByComparison) {
       std::sort(run, run + size);
     } else {
       sort(run, spare, size, false);
@@ -184,7 +198,7 @@ void Sorter::refine(const Source& source, const Scale<uint64_t>& scale, Item* it
   }
 }
 
-void Sorter::order(const Source& source, Group group, Item* items, Item* spare) {
+Sorted Sorter::order(const Source& source, Group group, Item* items, Item* spare) {
   const int64_t count = group.size();
   const auto sort_digits = [&](const Scale<uint64_t>* wide) {
     // Either way, a row that takes the usual number of steps ends in `items` with no extra copy.
@@ -195,40 +209,48 @@ void Sorter::order(const Source& source, Group group, Item* items, Item* spare) 
     if (start == spare) return loops().sort.sort(spare, items, group);
     sort(items, spare, count, false);
   };
-  if (size_of(source.dtype) < 8) return sort_digits(nullptr);
-
-  const Scale<uint64_t> scale(wide_range(source, count, team_), 32);
-  sort_digits(&scale);
-  if (scale.is_exact()) return;
-  Source row = source;
-  for (int64_t start = 0; start < count; start += group.length) {
-    row.line.data = &source.line.at<uint64_t>(start);
-    refine(row, scale, items + start, spare, group.length);
+  if (size_of(source.dtype) < 8) {
+    sort_digits(nullptr);
+    return {source, group, items, 0, true};
   }
+
+  const auto [range, ones, zeros] = survey_wide(source, count, team_);
+  const Scale<uint64_t> scale(range, 32);
+  sort_digits(&scale);
+  if (bit_width(range.greatest - range.least) <= 32)
+    return {source, group, items, range.least, true};
+  const bool rests_differ = __builtin_ctzll(ones & zeros) < scale.shift();
+  if (rests_differ) refine(source, scale, group, items, spare);
+  return {source, group, items, std::nullopt, !rests_differ};
 }
 
-void Sorter::take(Line from, DType dtype, Group group, const Item* items, Line to) const {
+void Sorter::take(const Sorted& sorted, Line from, DType dtype, Line to) const {
+  const Group group = sorted.group;
   with_key_type(dtype, [&](auto tag) {
     using T = decltype(tag);
-    team_.split(group.size(), [=](int, int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        to.at<T>(i) = from.at<T>(group.start_of(uint32_t(i)) + index_of(items[i]));
+    team_.split(group.size(), [=, items = sorted.items](int, int64_t i, int64_t end) {
+      for (int64_t start = 0; i < end; start += group.length) {
+        const Line row{&from.at<T>(start), from.stride};
+        const int64_t stop = std::min(end, start + group.length), step = to.stride;
+        T* const out = static_cast<T*>(to.data);
+#pragma GCC unroll 4
+        for (; i < stop; ++i) out[i * step] = row.at<T>(index_of(items[i]));
       }
     });
   });
 }
 
-void Sorter::emit(const Source& source, Group group, const Item* items, Line values,
-                  Line indices) const {
-  // Keys give the values back in order, where indices would fetch them from all over the row.
-  const bool decodes = values.data && size_of(source.dtype) < 8;
-  if (values.data && !decodes) take(source.line, source.dtype, group, items, values);
-  team_.split(group.size(), [&, items, indices](int, int64_t begin, int64_t end) {
+void Sorter::emit(const Sorted& sorted, Line values, Line indices) const {
+  // Keys give the values back in order, where indices fetch them from all over the row.
+  if (values.data && !sorted.base) take(sorted, sorted.source.line, sorted.source.dtype, values);
+  team_.split(sorted.group.size(), [&](int, int64_t begin, int64_t end) {
     for (; begin < end; begin += kStretch) {
       const int64_t stop = std::min(begin + kStretch, end);
-      if (decodes) loops().sort.decode(source, items, group, begin, stop, values);
-      if (!indices.data) continue;
-      for (int64_t i = begin; i < stop; ++i) indices.at<int64_t>(i) = index_of(items[i]);
+      if (values.data && sorted.base) {
+        loops().sort.decode(sorted.source, sorted.items, *sorted.base, sorted.group, begin, stop,
+                            values);
+      }
+      if (indices.data) loops().sort.indices(sorted.items, begin, stop, indices);
     }
   });
 }

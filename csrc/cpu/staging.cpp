@@ -9,17 +9,14 @@ namespace tiebreak::cpu {
 namespace {
 
 template <class T>
-void copy_squares(const T* from, int64_t from_pitch, T* to, int64_t to_pitch, int64_t count,
-                  int64_t from_step, int64_t to_step) {
+TIEBREAK_HD void copy_square(const T* from, int64_t from_pitch, T* to, int64_t to_pitch) {
   constexpr int kSide = 16 / sizeof(T);
-  for (int64_t square = 0; square < count; ++square, from += from_step, to += to_step) {
-    Vector<T, kSide> v[kSide];
+  Vector<T, kSide> v[kSide];
 #pragma GCC unroll 16
-    for (int i = 0; i < kSide; ++i) v[i] = load<Vector<T, kSide>>(from + i * from_pitch);
-    transpose<kSide>(v);
+  for (int i = 0; i < kSide; ++i) v[i] = load<Vector<T, kSide>>(from + i * from_pitch);
+  transpose<kSide>(v);
 #pragma GCC unroll 16
-    for (int i = 0; i < kSide; ++i) store(to + i * to_pitch, v[i]);
-  }
+  for (int i = 0; i < kSide; ++i) store(to + i * to_pitch, v[i]);
 }
 
 template <class T, bool Gather>
@@ -28,15 +25,16 @@ class Copier {
   explicit Copier(const Staged& staged) : s_(staged) {}
 
   void run() const {
+    if (s_.stride == 1) return copy_rows();
+    if (s_.length < kSide) return copy_elements(0, s_.count);
     for (int64_t first = 0, last; first < s_.count; first = last) {
       last = first + 1;
       while (last < s_.count && s_.lines[last] == s_.lines[last - 1] + 1) ++last;
-      if (last - first < kSide || s_.stride == 1) {
-        // Up to the next lines that could be transposed together.
-        while (last < s_.count && !starts_square(last)) ++last;
-        copy_elements(first, last, 0, s_.length);
-      } else {
+      if (last - first >= kSide) {
         copy_adjacent(first, last);
+      } else {
+        while (last < s_.count && !may_start_square(last)) ++last;
+        copy_elements(first, last);
       }
     }
   }
@@ -49,18 +47,26 @@ class Copier {
   }
   T* inside(int64_t i, int64_t j) const { return static_cast<T*>(s_.buffer) + i * s_.pitch + j; }
 
-  bool starts_square(int64_t i) const {
+  bool may_start_square(int64_t i) const {
     return i + kSide <= s_.count && s_.lines[i + kSide - 1] == s_.lines[i] + kSide - 1;
   }
 
+  void copy_rows() const {
+    for (int64_t i = 0; i < s_.count; ++i) {
+      T *far = outside(i, 0), *near = inside(i, 0);
+      memcpy(Gather ? near : far, Gather ? far : near, s_.length * sizeof(T));
+    }
+  }
+
   // Lines may share cache lines, so all of them are served a short stretch at a time.
-  void copy_elements(int64_t first, int64_t last, int64_t begin, int64_t end) const {
-    const int64_t stride = s_.stride, stretch = stride == 1 ? end : 128;
-    for (; begin < end; begin += stretch) {
-      const int64_t count = std::min(stretch, end - begin);
+  void copy_elements(int64_t first, int64_t last) const {
+    constexpr int64_t kStretch = 256;
+    const int64_t stride = s_.stride;
+    for (int64_t begin = 0; begin < s_.length; begin += kStretch) {
+      const int64_t count = std::min(kStretch, s_.length - begin);
       for (int64_t i = first; i < last; ++i) {
-        T* __restrict far = outside(i, begin);
-        T* __restrict near = inside(i, begin);
+        T *far = outside(i, begin), *near = inside(i, begin);
+#pragma GCC unroll 4
         for (int64_t j = 0; j < count; ++j) {
           if constexpr (Gather) {
             near[j] = far[j * stride];
@@ -72,28 +78,30 @@ class Copier {
     }
   }
 
-  // Lines that start at consecutive addresses are a transposed matrix.
+  // Lines that start at consecutive addresses are a transposed matrix. It is covered with squares,
+  // of which the last in each direction may overlap the one before.
   void copy_adjacent(int64_t first, int64_t last) const {
-    constexpr int kAhead = 16;
-    const int64_t squares = (last - first) / kSide, rest = first + squares * kSide;
-    int64_t j = 0;
-    for (; j + kSide <= s_.length; j += kSide) {
-      // The processor does not prefetch across pages by itself.
-      for (int64_t k = j + kAhead; k < std::min(j + kAhead + kSide, s_.length); ++k) {
-        const T* ahead = outside(first, k);
-        for (int64_t i = 0; i < last - first; i += 64 / sizeof(T)) {
-          __builtin_prefetch(ahead + i, !Gather);
+    constexpr int kAhead = 16, kCacheLine = 64 / sizeof(T);
+    const int64_t count = last - first, length = s_.length, stride = s_.stride, pitch = s_.pitch;
+    T *const far = outside(first, 0), *const near = inside(first, 0);
+    // The processor does not prefetch far jumps by itself.
+    const int64_t prefetched = stride > count + kCacheLine ? length : 0;
+    for (int64_t next = 0; next < length; next += kSide) {
+      for (int64_t j = next + kAhead; j < std::min(next + kAhead + kSide, prefetched); ++j) {
+        for (int64_t i = 0; i < count; i += kCacheLine) {
+          __builtin_prefetch(far + j * stride + i, !Gather);
         }
       }
-      T *far = outside(first, j), *near = inside(first, j);
-      if constexpr (Gather) {
-        copy_squares(far, s_.stride, near, s_.pitch, squares, kSide, kSide * s_.pitch);
-      } else {
-        copy_squares(near, s_.pitch, far, s_.stride, squares, kSide * s_.pitch, kSide);
+      const int64_t j = std::min(next, length - kSide);
+      for (int64_t line = 0; line < count; line += kSide) {
+        const int64_t i = std::min(line, count - kSide);
+        if constexpr (Gather) {
+          copy_square(far + j * stride + i, stride, near + i * pitch + j, pitch);
+        } else {
+          copy_square(near + i * pitch + j, pitch, far + j * stride + i, stride);
+        }
       }
-      if (rest < last) copy_elements(rest, last, j, j + kSide);
     }
-    copy_elements(first, last, j, s_.length);
   }
 
   const Staged s_;
@@ -110,6 +118,7 @@ void list_offsets(const Extent& extent, const Strides& strides, int64_t first, i
   const int64_t step = strides.step[inner];
   while (count > 0) {
     const int64_t run = std::min(count, extent.size[inner] - at[inner]);
+#pragma GCC unroll 4
     for (int64_t i = 0; i < run; ++i, offset += step) *offsets++ = offset;
     count -= run;
     at[inner] += run;

@@ -66,6 +66,14 @@ struct FlipLanes {
   static constexpr int source(int i, int) { return i ^ Bits; }
 };
 
+// Folds the lanes pairwise, and leaves the result in each.
+template <class V, class Combine, int Distance = kLanes<V> / 2>
+TIEBREAK_HD V fold_lanes(V v, Combine combine) {
+  v = combine(v, shuffle<FlipLanes<Distance>>(v, v));
+  if constexpr (Distance > 1) return fold_lanes<V, Combine, Distance / 2>(v, combine);
+  return v;
+}
+
 template <int Span, int Unit, int Half>
 struct ZipLanes {
   static constexpr int source(int i, int lanes) {

@@ -31,7 +31,7 @@ FOLDS = {
     "sum": lambda ops, x, dims: ops.sum(x, dims),
     "mean": lambda ops, x, dims: ops.mean(x, dims),
     "var": lambda ops, x, dims: ops.var(x + 1000, dims),
-    "logsumexp": lambda ops, x, dims: ops.logsumexp(30 * x, dims),
+    "logsumexp": lambda ops, x, dims: ops.logsumexp(8 * x + 100, dims),
 } | {
     f"norm {p}": lambda ops, x, dims, p=p: ops.norm(x, p, dims)
     for p in (0, 1, 2, 2.5, -1, math.inf, -math.inf)

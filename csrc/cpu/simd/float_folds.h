@@ -1,4 +1,4 @@
-// Sums and products of floats. At most kTerms terms meet in float32, in a tree; all else is double.
+// Sums and products of floats. At most kTerms terms meet in float32; all else is double.
 #pragma once
 
 #include <math.h>
@@ -98,18 +98,34 @@ class FloatFold {
 
   // A tail is read as the last whole vector of its line. This clears the lanes before the tail.
   static TIEBREAK_HD V only_last(int count, V v) {
-    V lane{};
-    for (int i = 0; i < kWidth; ++i) lane[i] = Lane<V>(i);
-    return lane < Lane<V>(kWidth - count) ? splat<V>(kIdentity) : v;
+    return lane_numbers<V>() < Lane<V>(kWidth - count) ? splat<V>(kIdentity) : v;
+  }
+
+  // A vector of terms as one or two of doubles.
+  struct Widened {
+    Doubles parts[kWidth / kLanes<Doubles>];
+  };
+
+  static TIEBREAK_HD Widened widen(V v) {
+    if constexpr (std::is_same_v<V, Doubles>) {
+      return {{v}};
+    } else {
+      return {{half_as_doubles<0>(v), half_as_doubles<1>(v)}};
+    }
   }
 
   static TIEBREAK_HD void accumulate(double* totals, V v) {
-    Lane<V> lanes[kWidth];
-    store(lanes, v);
-#pragma GCC unroll 2
-    for (int i = 0; i < kWidth; i += kLanes<Doubles>) {
-      store(totals + i, combine(load<Doubles>(totals + i), load_as<Doubles>(lanes + i)));
+    for (const Doubles& part : widen(v).parts) {
+      store(totals, combine(load<Doubles>(totals), part));
+      totals += kLanes<Doubles>;
     }
+  }
+
+  static TIEBREAK_HD void accumulate(Doubles& total, V v) {
+    const Widened wide = widen(v);
+    Doubles sum = wide.parts[0];
+    if constexpr (sizeof wide > sizeof sum) sum = combine(sum, wide.parts[1]);
+    total = combine(total, sum);
   }
 
   static void along(const Block& block, const double* centers, double p, double* results) {
@@ -117,11 +133,10 @@ class FloatFold {
     for (int i = 0; i < block.count; ++i) {
       const T* x = static_cast<const T*>(block.data) + block.lines[i];
       const V center = kCentered ? splat<V>(Lane<V>(centers[i])) : V{};
-      double totals[kWidth];
-      for (double& total : totals) total = kIdentity;
+      Doubles total = splat<Doubles>(kIdentity);
       int j = 0;
       for (; j + kTerms * kWidth <= length; j += kTerms * kWidth) {
-        accumulate(totals, tree<kTerms>([&](int k) { return x + j + k * kWidth; }, center, p));
+        accumulate(total, tree<kTerms>([&](int k) { return x + j + k * kWidth; }, center, p));
       }
       if (j < length) {
         V rest = splat<V>(kIdentity);
@@ -129,41 +144,52 @@ class FloatFold {
         if (j < length) {
           rest = combine(rest, only_last(length - j, term(x + length - kWidth, center, p)));
         }
-        accumulate(totals, rest);
+        accumulate(total, rest);
       }
-#pragma GCC unroll 3
-      for (int half = kWidth / 2; half > 0; half /= 2) {
-        for (int k = 0; k < half; ++k) totals[k] = combine(totals[k], totals[k + half]);
-      }
-      results[i] = totals[0];
+      results[i] = fold_lanes(total, [](Doubles a, Doubles b) { return combine(a, b); })[0];
     }
   }
 
-  template <int Count>
-  static void add_lines(const Block& block, int first, const double* centers, double p,
-                        double* results) {
-    const T* lines[Count];
-    for (int k = 0; k < Count; ++k) {
-      lines[k] = static_cast<const T*>(block.data) + block.lines[first + k];
-    }
-    const int last = block.length - kWidth;
-    for (int next = 0; next < last + kWidth; next += kWidth) {
-      const int j = lesser(next, last);
+  // Adds fold(j, center), the terms of a few lines from place j on, to each vector of results.
+  template <class FoldLines>
+  static TIEBREAK_HD void add_lines(int length, const double* centers, double* results,
+                                    FoldLines fold) {
+    const auto terms_at = [&](int j) __attribute__((always_inline)) {
       V center{};
       if constexpr (kCentered) {
         for (int i = 0; i < kWidth; ++i) center[i] = Lane<V>(centers[j + i]);
       }
-      V sum = tree<Count>([&](int k) { return lines[k] + j; }, center, p);
-      if (j < next) sum = only_last(j + kWidth - next, sum);
-      accumulate(results + j, sum);
+      return fold(j, center);
+    };
+    int j = 0;
+    for (; j + kWidth <= length; j += kWidth) accumulate(results + j, terms_at(j));
+    if (j < length) {
+      accumulate(results + length - kWidth, only_last(length - j, terms_at(length - kWidth)));
     }
   }
 
   static void across(const Block& block, const double* centers, double p, double* results) {
-    for (int j = 0; j < block.length; ++j) results[j] = kIdentity;
-    int i = 0;
-    for (; i + kTerms <= block.count; i += kTerms) add_lines<kTerms>(block, i, centers, p, results);
-    for (; i < block.count; ++i) add_lines<1>(block, i, centers, p, results);
+    const int length = block.length;
+    for (int j = 0; j < length; ++j) results[j] = kIdentity;
+    for (int i = 0; i < block.count; i += kTerms) {
+      const int count = lesser(kTerms, block.count - i);
+      const T* lines[kTerms] = {};
+      for (int k = 0; k < count; ++k) {
+        lines[k] = static_cast<const T*>(block.data) + block.lines[i + k];
+      }
+      if (count == kTerms) {
+        add_lines(length, centers, results, [&](int j, V center) {
+          return tree<kTerms>([&](int k) { return lines[k] + j; }, center, p);
+        });
+      } else {
+        add_lines(length, centers, results, [&](int j, V center) {
+          V sum = term(lines[0] + j, center, p);
+#pragma GCC unroll 1
+          for (int k = 1; k < count; ++k) sum = combine(sum, term(lines[k] + j, center, p));
+          return sum;
+        });
+      }
+    }
   }
 };
 

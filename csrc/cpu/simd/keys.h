@@ -1,4 +1,4 @@
-// Passes over the keys of a row, written so that the compiler vectorizes them.
+// The passes that turn a row into items and back, and those that look at their keys.
 #pragma once
 
 #include "cpu/loops.h"
@@ -8,33 +8,81 @@ namespace tiebreak::cpu::TIEBREAK_TARGET {
 
 // Calls body(key) with a function from a position to its key. Contiguous floats and contiguous
 // integers each get a copy of the body with no branch in it.
+template <class Body>
+TIEBREAK_HD void with_keys(const Source& source, Body&& body) {
+  with_key_type(source.dtype, [&](auto tag) {
+    using Key = decltype(tag);
+    const KeyMap<Key> map(source.dtype, source.descending);
+    const Key* x = static_cast<const Key*>(source.line.data);
+    const int64_t stride = source.line.stride;
+    if (stride != 1) {
+      body([=](int64_t i) { return map(x[i * stride]); });
+    } else if (sizeof(Key) == 1 || map.infinity == 0) {
+      body([=](int64_t i) { return Key(x[i] ^ map.flip); });
+    } else {
+      body([=](int64_t i) { return map(x[i]); });
+    }
+  });
+}
+
+// What `map` makes of each lane, with the top bit flipped, so as to compare as signed.
+template <bool Float, class Key, class V>
+TIEBREAK_HD V signed_keys(const KeyMap<Key>& map, V bits) {
+  using Signed = Lane<V>;
+  constexpr Signed kMagnitude = Signed(~KeyMap<Key>::kSign);
+  if constexpr (!Float) return bits ^ Signed(map.flip ^ KeyMap<Key>::kSign);
+  const V magnitude = bits & kMagnitude, negative = bits < 0;
+  const V key = (magnitude ^ negative) - negative;
+  return (magnitude > Signed(map.infinity) ? splat<V>(kMagnitude) : key) ^ Signed(map.flip);
+}
+
+constexpr int kChunk = 64;
+
+// Calls body(x, first, count) for each `count` elements from `first` on. x has kChunk of them side
+// by side, with copies of the first for any that are missing.
 template <class Key, class Body>
-TIEBREAK_HD void with_keys_of(const Source& source, Body&& body) {
-  const KeyMap<Key> map(source.dtype, source.descending);
-  const Key* x = static_cast<const Key*>(source.line.data);
-  const int64_t stride = source.line.stride;
-  if (stride != 1) {
-    body([=](int64_t i) { return map(x[i * stride]); });
-  } else if (sizeof(Key) == 1 || map.infinity == 0) {
-    body([=](int64_t i) { return Key(x[i] ^ map.flip); });
-  } else {
-    body([=](int64_t i) { return map(x[i]); });
+TIEBREAK_HD void for_each_chunk(Line line, int64_t begin, int64_t end, Body body) {
+  for (int64_t first = begin; first < end; first += kChunk) {
+    const int count = int(lesser<int64_t>(kChunk, end - first));
+    const Key* x = &line.at<Key>(first);
+    Key copy[kChunk];
+    if (count < kChunk || line.stride != 1) {
+      for (Key& element : copy) element = x[0];
+      for (int i = 1; i < count; ++i) copy[i] = x[i * line.stride];
+      x = copy;
+    }
+    body(x, first, count);
   }
 }
 
-template <class Body>
-TIEBREAK_HD void with_keys(const Source& source, Body&& body) {
-  with_key_type(source.dtype, [&](auto tag) { with_keys_of<decltype(tag)>(source, body); });
+// Range::add on vectors, which the compiler does not manage for 64 bits.
+template <bool Float>
+WideSurvey survey_wide_as(const Source& source, int64_t begin, int64_t end) {
+  using V = Native<int64_t>;
+  const KeyMap<uint64_t> map(source.dtype, source.descending);
+  V least = splat<V>(INT64_MAX), greatest = ~least, gap = least, any{}, all = ~any;
+  for_each_chunk<uint64_t>(source.line, begin, end, [&](const uint64_t* x, int64_t, int count) {
+    for (int i = 0; i < count; i += kLanes<V>) {
+      const V keys = signed_keys<Float>(map, load<V>(x + i));
+      least = lesser(least, keys);
+      greatest = greater(greatest, keys);
+      gap = lesser(gap, ((keys ^ (keys < 0)) - 1) & INT64_MAX);
+      any |= keys;
+      all &= keys;
+    }
+  });
+  WideSurvey survey{};
+  for (int i = 0; i < kLanes<V>; ++i) {
+    survey.add({{least[i] ^ map.kSign, greatest[i] ^ map.kSign, uint64_t(gap[i])},
+                uint64_t(any[i]),
+                uint64_t(~all[i])});
+  }
+  return survey;
 }
 
-inline Range<uint64_t> wide_range(const Source& source, int64_t begin, int64_t end) {
-  Range<uint64_t> result;
-  with_keys_of<uint64_t>(source, [&](auto key) {
-    Range<uint64_t> range;
-    for (int64_t i = begin; i < end; ++i) range.add(key(i));
-    result = range;
-  });
-  return result;
+inline WideSurvey survey_wide(const Source& source, int64_t begin, int64_t end) {
+  return (is_float(source.dtype) ? survey_wide_as<true> : survey_wide_as<false>)(source, begin,
+                                                                                 end);
 }
 
 template <class KeyAt>
@@ -60,103 +108,81 @@ inline void encode(const Source& source, const Scale<uint64_t>* wide, Group grou
 }
 
 template <class Key>
-void decode_as(const Source& source, const Item* __restrict items, Group group, int64_t begin,
+void decode_as(const Source& source, const Item* items, uint64_t base, Group group, int64_t begin,
                int64_t end, Line values) {
   const KeyMap<Key> map(source.dtype, source.descending);
+  const int count = int(end - begin);
+  uint32_t keys[kStretch];
+  copy_keys(items + begin, count, keys);
+  const Key nan = Key(~map.flip), zero = Key(map.kSign ^ map.flip);
   Key shared = 0;
-  for (int64_t i = begin; i < end; ++i) {
-    const Key key = Key(key_of(items[i]));
-    values.at<Key>(i) = map.bits_of(key);
-    shared |= map.is_shared(key);
+  const auto decode_into = [&](Key* __restrict to, int64_t stride) {
+    for (int i = 0; i < count; ++i) {
+      const Key key = Key(keys[i] + Key(base));
+      to[i * stride] = map.bits_of(key);
+      shared |= Key(-(key == nan) | -(key == zero));
+    }
+  };
+  if (values.stride == 1) {
+    decode_into(&values.at<Key>(begin), 1);
+  } else {
+    decode_into(&values.at<Key>(begin), values.stride);
   }
-  if (!shared) return;
+  if (!shared || !is_float(source.dtype)) return;
   const Line x = source.line;
   for (int64_t i = begin; i < end; ++i) {
-    if (map.is_shared(Key(key_of(items[i])))) {
+    if (map.is_shared(Key(keys[i - begin] + base))) {
       values.at<Key>(i) = x.at<Key>(group.start_of(uint32_t(i)) + index_of(items[i]));
     }
   }
 }
 
-inline void decode(const Source& source, const Item* items, Group group, int64_t begin, int64_t end,
-                   Line values) {
+inline void decode(const Source& source, const Item* items, uint64_t base, Group group,
+                   int64_t begin, int64_t end, Line values) {
   with_key_type(source.dtype, [&](auto tag) {
-    if constexpr (sizeof tag < 8)
-      decode_as<decltype(tag)>(source, items, group, begin, end, values);
+    decode_as<decltype(tag)>(source, items, base, group, begin, end, values);
   });
+}
+
+inline void indices(const Item* items, int64_t begin, int64_t end, Line to) {
+  using V = Native<Item>;
+  int64_t i = begin;
+  for (; to.stride == 1 && i + kLanes<V> <= end; i += kLanes<V>) {
+    store(&to.at<int64_t>(i), load<V>(items + i) & index_of(~Item(0)));
+  }
+  for (; i < end; ++i) to.at<int64_t>(i) = index_of(items[i]);
 }
 
 inline Survey survey(const Item* items, int64_t count) {
   Range<uint32_t> range;
-  range.add(key_of(items[0]));
   uint32_t disorder = 0;
-  for (int64_t i = 1; i < count; ++i) {
-    range.add(key_of(items[i]));
-    disorder |= key_of(items[i - 1]) > key_of(items[i]);
+  for (int64_t first = 0; first < count; first += kStretch) {
+    const int size = int(lesser<int64_t>(kStretch, count - first));
+    uint32_t keys[kStretch];
+    copy_keys(items + first, size, keys);
+    for (int i = 0; i < size; ++i) range.add(keys[i]);
+    if (disorder) continue;
+    disorder = first > 0 && key_of(items[first - 1]) > keys[0];
+    for (int i = 1; i < size; ++i) disorder |= keys[i - 1] > keys[i];
   }
   return {range, !disorder};
 }
 
 inline void digits(const Item* items, int count, const Scale<uint32_t>& scale,
-                   uint16_t* __restrict digits) {
-  for (int i = 0; i < count; ++i) digits[i] = uint16_t(scale.digit(key_of(items[i])));
+                   uint32_t* __restrict digits) {
+  copy_keys(items, count, digits);
+  for (int i = 0; i < count; ++i) digits[i] = scale.digit(digits[i]);
 }
 
-inline int64_t count_nans(const Source& source, int64_t begin, int64_t end) {
-  uint32_t nans = 0;
-  with_keys(source, [&](auto key) {
-    const KeyMap<decltype(key(0))> map(source.dtype, source.descending);
-    uint32_t count = 0;
-    for (int64_t i = begin; i < end; ++i) count += map.is_nan(key(i));
-    nans = count;
-  });
-  return nans;
-}
-
-// Bit i of the result is bit Bit of flags[i], for 64 flags.
-template <int Bit>
-TIEBREAK_HD uint64_t collect_bits(const uint8_t* flags) {
-  uint64_t bits = 0;
-#ifdef __AVX2__
-  for (int i = 0; i < 64; i += 32) {
-    const __m256i raised = _mm256_slli_epi16(load<__m256i>(flags + i), 7 - Bit);
-    bits |= uint64_t(uint32_t(_mm256_movemask_epi8(raised))) << i;
+inline int64_t find_tie(const Item* items, int64_t begin, int64_t end) {
+  constexpr int kWidth = kLanes<Native<uint32_t>>;
+  int64_t i = begin;
+  for (; i + kWidth <= end; i += kWidth) {
+    const uint32_t ties = lane_bits(load_keys(items + i - 1) == load_keys(items + i));
+    if (ties) return i + __builtin_ctz(ties);
   }
-#else
-  static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
-  for (int i = 0; i < 64; i += 8) {
-    const uint64_t eight = load<uint64_t>(flags + i) >> Bit & 0x0101010101010101;
-    bits |= eight * 0x0102040810204080 >> 56 << i;
-  }
-#endif
-  return bits;
-}
-
-inline Tally filter(const Source& source, int64_t begin, int64_t end, uint64_t low, uint64_t high,
-                    uint32_t* positions, int64_t room) {
-  constexpr int kStretch = 512;
-  Tally tally{0, 0};
-  for (int64_t first = begin; first < end; first += kStretch) {
-    const int count = int(lesser<int64_t>(kStretch, end - first));
-    uint8_t flags[kStretch + 64];
-    with_keys(source, [&, count, first](auto key) {
-      using Key = decltype(key(0));
-      const Key least = Key(low), greatest = Key(high);
-      for (int i = 0; i < count; ++i) {
-        flags[i] = key(first + i) < least ? 1 : key(first + i) <= greatest ? 2 : 0;
-      }
-    });
-    memset(flags + count, 0, 64);
-    for (int i = 0; i < count; i += 64) {
-      tally.below += __builtin_popcountll(collect_bits<0>(flags + i));
-      for (uint64_t bits = collect_bits<1>(flags + i); bits; bits &= bits - 1, ++tally.inside) {
-        if (tally.inside < room) {
-          positions[tally.inside] = uint32_t(first + i + __builtin_ctzll(bits));
-        }
-      }
-    }
-  }
-  return tally;
+  while (i < end && key_of(items[i - 1]) != key_of(items[i])) ++i;
+  return i;
 }
 
 }  // namespace tiebreak::cpu::TIEBREAK_TARGET

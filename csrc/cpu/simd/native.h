@@ -1,7 +1,8 @@
-// The target's own vector width, and loads that widen floats.
+// The target's own vector width, and the few steps that want its own instructions.
 #pragma once
 
 #include "common/scalar.h"
+#include "cpu/item.h"
 #include "cpu/vector.h"
 
 #ifdef __AVX2__
@@ -22,6 +23,67 @@ using Native = Vector<T, kVectorBytes / sizeof(T)>;
 template <class V>
 TIEBREAK_HD V splat(Lane<V> value) {
   return value - V{};
+}
+
+template <class V>
+TIEBREAK_HD V lane_numbers() {
+  V v{};
+#pragma GCC unroll 32
+  for (int i = 0; i < kLanes<V>; ++i) v[i] = Lane<V>(i);
+  return v;
+}
+
+// Bit i says whether lane i of a comparison's result holds.
+template <class V>
+TIEBREAK_HD uint32_t lane_bits(V holds) {
+  constexpr int kSize = sizeof(Lane<V>);
+#ifdef __AVX2__
+  if constexpr (kSize == 8) return _mm256_movemask_pd(__m256d(holds));
+  if constexpr (kSize == 4) return _mm256_movemask_ps(__m256(holds));
+  if constexpr (kSize == 1) return _mm256_movemask_epi8(__m256i(holds));
+  const __m256i lanes = __m256i(holds);
+  return _mm_movemask_epi8(
+      _mm_packs_epi16(_mm256_castsi256_si128(lanes), _mm256_extracti128_si256(lanes, 1)));
+#else
+  // Each lane of a half keeps a bit of its own, and a product adds the lanes up in the last one.
+  constexpr int kHalf = 8 / kSize;
+  constexpr uint64_t kOnes = ~uint64_t(0) / (~uint64_t(0) >> (64 - 8 * kSize));
+  V weights{};
+#pragma GCC unroll 16
+  for (int i = 0; i < kLanes<V>; ++i) weights[i] = Lane<V>(1 << i % kHalf);
+  const auto halves = Native<uint64_t>(holds & weights);
+  const auto total = [](uint64_t half) { return uint32_t(half * kOnes >> (64 - 8 * kSize)); };
+  return total(halves[0]) | total(halves[1]) << kHalf;
+#endif
+}
+
+// The keys of as many items as a vector has room for.
+TIEBREAK_HD Native<uint32_t> load_keys(const Item* items) {
+  using V = Native<uint32_t>;
+  const V first = load<V>(items), second = load<V>(items + kLanes<V> / 2);
+#ifdef __AVX2__
+  const __m256 odd = _mm256_shuffle_ps(__m256(first), __m256(second), 0xdd);
+  return V(_mm256_permute4x64_pd(__m256d(odd), 0xd8));
+#else
+  return V{first[1], first[3], second[1], second[3]};
+#endif
+}
+
+// A loop over these keys vectorizes better than one over their items.
+TIEBREAK_HD void copy_keys(const Item* items, int count, uint32_t* keys) {
+  constexpr int kWidth = kLanes<Native<uint32_t>>;
+  int i = 0;
+  for (; i + kWidth <= count; i += kWidth) store(keys + i, load_keys(items + i));
+  for (; i < count; ++i) keys[i] = key_of(items[i]);
+}
+
+template <int Which>
+TIEBREAK_HD Native<double> half_as_doubles(Native<float> v) {
+#ifdef __AVX2__
+  return _mm256_cvtps_pd(_mm256_extractf128_ps(v, Which));
+#else
+  return Native<double>{v[2 * Which], v[2 * Which + 1]};
+#endif
 }
 
 // As many elements as V has lanes, each converted to V's lane type.

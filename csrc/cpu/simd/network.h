@@ -108,18 +108,22 @@ inline void sort_words(Words* v, int count) {
   for (int i = 0; i < count; i += kSide) sort_tile(v + i);
   for (int run = kSide; run < count; run *= 2) {
     for (int middle = run; middle < count; middle += 2 * run) {
-      const int pairs = lesser(run, count - middle);
-      for (int i = 0; i < pairs; ++i) {
-        Words low = v[middle - 1 - i], high = reversed(v[middle + i]);
-        exchange(low, high);
-        v[middle - 1 - i] = low;
-        v[middle + i] = high;
+      const Words* const end = v + lesser(middle + run, count);
+      for (Words *low = v + middle, *high = low; high < end; low -= kSide, high += kSide) {
+#pragma GCC unroll 8
+        for (int j = 0; j < kSide; ++j) {
+          Words a = low[-1 - j], b = reversed(high[j]);
+          exchange(a, b);
+          low[-1 - j] = a;
+          high[j] = b;
+        }
       }
     }
     for (int distance = run / 2; distance >= kSide; distance /= 2) {
       for (int i = distance; i < count; i = (i + kSide) | distance) {
+        Words *const low = v + i - distance, *const high = v + i;
 #pragma GCC unroll 8
-        for (int j = 0; j < kSide; ++j) exchange(v[i + j - distance], v[i + j]);
+        for (int j = 0; j < kSide; ++j) exchange(low[j], high[j]);
       }
     }
     for (int i = 0; i < count; i += kSide) {
@@ -140,53 +144,62 @@ inline void insertion_sort(Item* items, int count) {
   }
 }
 
+inline void sort_group(Item* from, Item* to, Group group);
+
+// Sorts each run of words with one digit whose items are out of order. Such a run spans far fewer
+// keys than the whole did, so the recursion ends soon.
+inline void mend(const uint32_t* words, uint32_t index_mask, Item* items, Item* spare, int count) {
+  using V = Native<uint32_t>;
+  const auto follows_its_digit = [&](int i) { return (words[i - 1] ^ words[i]) <= index_mask; };
+  for (int i = 1; i < count; ++i) {
+    for (; i + kSide <= count; i += kSide) {
+      const V differences = (load<V>(words + i - 1) ^ load<V>(words + i)) & ~index_mask;
+      const auto descents = load_keys(items + i - 1) > load_keys(items + i);
+      if (const uint32_t wrong = lane_bits((differences == 0) & descents)) {
+        i += __builtin_ctz(wrong);
+        break;
+      }
+    }
+    if (i == count || !follows_its_digit(i) || items[i - 1] < items[i]) continue;
+    int begin = i - 1;
+    while (begin > 0 && follows_its_digit(begin)) --begin;
+    while (i + 1 < count && follows_its_digit(i + 1)) ++i;
+    const int length = i + 1 - begin;
+    if (length <= kMaxInsertion) {
+      insertion_sort(items + begin, length);
+    } else {
+      memcpy(spare, items + begin, length * sizeof(Item));
+      sort_group(spare, items + begin, Group(1, length));
+    }
+  }
+}
+
 inline void sort_group(Item* from, Item* to, Group group) {
   const int count = int(group.size());
-  const int padded = (count + kTile - 1) / kTile * kTile;
+  const int vectors = (count + kSide - 1) / kSide, padded = (vectors + kSide - 1) / kSide * kSide;
   alignas(Words) uint32_t words[kMaxNetwork];
+  Words* const v = reinterpret_cast<Words*>(words);
 
+  // Copies of a key fill the last vector, so that the next two loops have no remainder.
+  v[vectors - 1] = splat<Words>(int32_t(key_of(from[0])));
+  copy_keys(from, count, words);
   Range<uint32_t> range;
-  for (int i = 0; i < count; ++i) range.add(words[i] = key_of(from[i]));
-  const int index_bits = bit_width(count - 1);
-  const int digit_bits = 32 - index_bits - bit_width(group.rows - 1);
-  const Scale<uint32_t> scale(range, digit_bits);
-  const uint32_t row_unit = uint32_t(uint64_t(1) << (digit_bits + index_bits));
-  for (int i = 0; i < count; ++i) {
-    words[i] = (group.row_of(i) * row_unit | scale.digit(words[i]) << index_bits | i) ^ 0x80000000;
+  for (int i = 0; i < vectors * kSide; ++i) range.add(words[i]);
+  if (range.least == range.greatest) return void(memcpy(to, from, count * sizeof(Item)));
+  const int index_bits = bit_width(count - 1), row_bits = bit_width(group.rows - 1);
+  const Scale<uint32_t> scale(range, 32 - row_bits - index_bits);
+  const int row_shift = row_bits > 0 ? 32 - row_bits : 0;
+  for (int i = 0; i < vectors * kSide; ++i) {
+    const uint32_t word = group.row_of(i) << row_shift | scale.digit(words[i]) << index_bits | i;
+    words[i] = i < count ? word ^ 0x80000000 : 0x7fffffff;
   }
-  for (int i = count; i < padded; ++i) words[i] = 0x7fffffff;
-  sort_words(reinterpret_cast<Words*>(words), padded / kSide);
+  for (int i = vectors; i < padded; ++i) v[i] = splat<Words>(0x7fffffff);
+  sort_words(v, padded);
 
   const uint32_t index_mask = (1u << index_bits) - 1;
-  const auto share_digit = [&](int i) { return (words[i - 1] ^ words[i]) <= index_mask; };
+#pragma GCC unroll 8
   for (int i = 0; i < count; ++i) to[i] = from[words[i] & index_mask];
-  if (scale.is_exact()) return;
-
-  // A run with one digit spans fewer keys than this call did, so the recursion ends soon.
-  constexpr int kStretch = 32;
-  for (int i = 1; i < count;) {
-    const int stop = lesser(i + kStretch, count);
-    if (stop == i + kStretch) {
-      uint32_t disorder = 0;
-      for (int j = i; j < i + kStretch; ++j) {
-        disorder |= share_digit(j) & (key_of(to[j - 1]) > key_of(to[j]));
-      }
-      if (!disorder) i = stop;
-    }
-    for (; i < stop; ++i) {
-      if (!(share_digit(i) & (to[i - 1] > to[i]))) continue;
-      int begin = i - 1;
-      while (begin > 0 && share_digit(begin)) --begin;
-      while (i + 1 < count && share_digit(i + 1)) ++i;
-      const int length = i + 1 - begin;
-      if (length <= kMaxInsertion) {
-        insertion_sort(to + begin, length);
-      } else {
-        memcpy(from, to + begin, length * sizeof(Item));
-        sort_group(from, to + begin, Group(1, length));
-      }
-    }
-  }
+  if (scale.shift() > 0) mend(words, index_mask, to, from, count);
 }
 
 }  // namespace tiebreak::cpu::TIEBREAK_TARGET

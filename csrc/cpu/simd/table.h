@@ -5,15 +5,18 @@
 // and call nothing from outside it but C functions and what is always inlined.
 #pragma once
 
-#include "cpu/simd/exact_folds.h"
+#include "cpu/simd/extremes.h"
+#include "cpu/simd/filter.h"
 #include "cpu/simd/float_folds.h"
+#include "cpu/simd/integer_folds.h"
 #include "cpu/simd/keys.h"
 #include "cpu/simd/network.h"
 
 namespace tiebreak::cpu::TIEBREAK_TARGET {
 
 const Loops kLoops = {
-    {wide_range, encode, decode, survey, digits, sort_group, count_nans, filter},
+    {survey_wide, encode, decode, indices, survey, digits, sort_group, find_tie, count_nans,
+     filter},
     {fold_floats, fold_integers, fold_extremes, add_weighted},
 };
 
