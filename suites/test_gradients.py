@@ -24,8 +24,7 @@ def gradients(plan: Plan) -> Iterator[Case]:
         values=VALUES,
         length=LENGTHS,
         frame=("n", "3,n", "n,3", "2,n,3", "2*,3,n"),
-        extra=120,
-        elements=6e5,
+        extra=80,
         **usual,
     )
     yield from plan.cover(

@@ -14,7 +14,6 @@ def layouts(plan: Plan) -> Iterator[Case]:
         length=LENGTHS,
         out=MOSTLY_NO_OUT,
         extra=60,
-        elements=5e5,
     )
     yield from plan.cover(
         pairs=False,

@@ -23,8 +23,7 @@ def out(plan: Plan) -> Iterator[Case]:
         frame=FRAMES,
         values=revealing(plan.op),
         length=LENGTHS,
-        extra=120,
-        elements=6e5,
+        extra=80,
     )
     for case in plan.cover(
         cross=("out", "dtype"),

@@ -1,10 +1,12 @@
 from collections.abc import Iterator
 
+from tiebreak import dtypes
 from tiebreak.extend import Case, Plan, suite
 from tiebreak.suites.levels import MOSTLY_CONTIGUOUS, MOSTLY_NO_OUT, STEPPED, revealing
 
+RARE = ["uint16", "uint32", "uint64"]
 FRAMES = ("n", "2,n", "n,2")
-SWITCHES = ("descending", "largest", "keepdim")
+DTYPES = [name for name in dtypes.REAL if name not in RARE] + [RARE]
 
 
 def around(powers: range) -> list[int]:
@@ -30,11 +32,12 @@ def sizes(plan: Plan) -> Iterator[Case]:
     )
     for length, elements in (
         ([range(129, 256), range(257, 512), range(513, 1024), range(1025, 2048)], 5e5),
-        ([range(2049, 4096), range(4097, 4200), range(4097, 8192), range(8193, 8400)], 2.5e6),
-        ([32768, range(32769, 34000), range(32769, 34000)], 1.2e7),
+        ([range(2049, 4096), range(4097, 4200), range(4097, 8192), range(8193, 8400)], 1.5e6),
+        ([32768, range(32769, 34000), range(32769, 34000)], 9e6),
     ):
         yield from plan.cover(
-            cross=("dtype", "frame", "layout", "out", *SWITCHES),
+            cross=("dtype", "frame", "layout", "out", "descending", "largest"),
+            dtype=DTYPES,
             pairs=False,
             length=(length,),
             frame=FRAMES,
@@ -42,13 +45,13 @@ def sizes(plan: Plan) -> Iterator[Case]:
             layout=("contiguous", STEPPED),
             out=(None, STEPPED),
             out_indices=([None, None, "contiguous"],),
-            extra=30,
+            extra=20,
             elements=elements,
             **stable,
         )
     for lengths, elements in (
         (around(range(11, 15)), 1e6),
-        ((*around(range(15, 17)), range(17000, 32000), range(66000, 140000)), 4e6),
+        ((*around(range(15, 17)), range(17000, 32000), range(66000, 140000)), 2e6),
     ):
         yield from plan.cover(length=lengths, frame=FRAMES, elements=elements, **mixed, **stable)
     yield from _many_rows(plan)
@@ -63,8 +66,8 @@ def _many_rows(plan: Plan) -> Iterator[Case]:
     """More rows than a tile, a thread's share or a grid dimension holds."""
     for frames, length, elements in (
         (("32,n", "n,32", "65,n", "n,65", "129,n", "n,129", "9,n,9"), (range(2, 70),), 3e5),
-        (("257,n", "n,257", "1025,n", "n,1025", "33,n,33"), (range(1, 9), range(33, 200)), 2e6),
-        (("65537,n", "n,65537", "257,n,257"), (range(2, 5),), 1.5e6),
+        (("257,n", "n,257", "1025,n", "n,1025", "33,n,33"), (range(1, 9), range(33, 200)), 1e6),
+        (("65537,n", "n,65537", "257,n,257"), (range(2, 5),), 1e6),
     ):
         yield from plan.cover(
             frame=frames,

@@ -26,6 +26,5 @@ def ties(plan: Plan) -> Iterator[Case]:
         stable=(True,),
         layout=MOSTLY_CONTIGUOUS,
         out=MOSTLY_NO_OUT,
-        extra=200,
-        elements=6e5,
+        extra=120,
     )

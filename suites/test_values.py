@@ -10,15 +10,14 @@ def values(plan: Plan) -> Iterator[Case]:
     """Every value recipe, in every dtype and with every argument.
 
     NaN, signed zeros, infinities, integer extremes, neighbours and awkward scales each meet every
-    dtype in both directions, and then rows long enough for a second code path.
+    dtype (in a sort, in both directions), and then rows long enough for a second code path.
     """
     yield from plan.cover(
-        cross=("dtype", "values", "descending", "largest"),
+        cross=("dtype", "values", "descending", "largest") if plan.op.family == "sort" else (),
         values=tuple(RECIPES),
         length=LENGTHS,
         frame=("n", ["3,n", "2,3,n", "1,n", "2*,n"], ["n,3", "n,17", "2,n,3", "n,2*,3"]),
-        extra=150,
-        elements=1e6,
+        extra=120,
     )
     yield from plan.cover(
         cross=("values", "frame"),

@@ -71,6 +71,7 @@ class TorchArrays(Arrays):
 
     def download(self, array: torch.Tensor) -> Array:
         host = (array.int_repr() if array.is_quantized else array.detach()).cpu().resolve_neg()
+        host = host.clone() if host._is_zerotensor() else host
         if host.dtype == torch.bfloat16:
             return host.view(torch.int16).numpy().view(dtypes.BY_NAME["bfloat16"])
         return host.numpy()

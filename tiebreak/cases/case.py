@@ -189,6 +189,7 @@ class Case:
             "layout": self.layout,
             "out": outs[0],
             "out_indices": outs[-1] if "indices" in self.results else "none",
+            "any_out": next((out for out in outs if out != "contiguous"), outs[0]),
             "call": self.call,
             **args,
         }

@@ -24,6 +24,7 @@ FRAMES = (
 )
 
 _FULL_EFFORT = 10
+_FLOAT_SHARE = 0.55  # Of a budget; floats have recipes of their own, so they are covered apart.
 _COMMON_DTYPES = {"float32": 3, "int32": 2, "int64": 2}
 _SMALL = 1000  # Elements, below which a case costs a compiling backend far more than it shows.
 
@@ -73,14 +74,11 @@ class Plan:
         """
         effort = _FULL_EFFORT if self.full else 1
         space = self.space(factors)
-        kinds = [
-            [name for name in space["dtype"] if (name in dtypes.FLOATS) == floats]
-            for floats in (True, False)
-        ]
-        for names in filter(None, kinds):
-            share = 1 if not all(kinds) else 0.6 if names is kinds[0] else 0.4
-            values = _among(space["values"], recipes.names_for(names[0]))
-            levels = {**space, "dtype": names, "values": values}
+        floats = _among(space["dtype"], dtypes.FLOATS)
+        others = _among(space["dtype"], (*dtypes.INTEGERS, "bool"))
+        for names, like, share in ((floats, "float32", _FLOAT_SHARE), (others, "int32", 1 - _FLOAT_SHARE)):
+            share = share if floats and others else 1
+            levels = {**space, "dtype": names, "values": _among(space["values"], recipes.names_for(like))}
             if not all(levels.values()):
                 continue
             room = elements * effort * share / self.op.cost
@@ -136,7 +134,7 @@ class Plan:
                 space[name] = levels
         if op.family == "pairs":
             space["frame"] = ("n",)
-        space["dtype"] = [n for n in space["dtype"] if n in op.dtypes and n in self.scope.dtypes]
+        space["dtype"] = _among(space["dtype"], [n for n in op.dtypes if n in self.scope.dtypes])
         space["layout"] = _among(space["layout"], self.layouts)
         for name in space.keys() & {"out", "out_indices"}:
             space[name] = _among(space[name], (None, *self.outs, *self.scope.odd_outs * op.out))

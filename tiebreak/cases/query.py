@@ -35,6 +35,7 @@ def _vocabulary() -> dict[str, Collection[str] | None]:
         "layout": layouts.INPUTS,
         "out": outs,
         "out_indices": outs,
+        "any_out": outs,
         "call": CALLS,
         "keepdim": ("false", "true"),
         **dict.fromkeys(("rank", "length", "rows", "size", "k")),

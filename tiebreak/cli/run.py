@@ -65,6 +65,9 @@ def _isolate(workers: int) -> None:
     # Two threads at least, so that threaded paths run; and none that spins on another's core.
     os.environ.setdefault("OMP_NUM_THREADS", str(max(_cores() // workers, 2)))
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    # Otherwise glibc hands back, and faults in again, the memory of every large case.
+    os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
+    os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**28))
 
 
 def launch(options: argparse.Namespace) -> int:

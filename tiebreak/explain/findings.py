@@ -31,11 +31,10 @@ class Cause:
     needs: list[Need] = field(default_factory=list)
 
     def explains(self, verdict: Verdict, factors: Mapping[str, Any]) -> bool:
-        """Recipes are left aside: which of them show a fault changes with the length."""
         first = self.members[0][0]
         if verdict.status != first.status or kin(first.rule).isdisjoint(verdict.rules):
             return False
-        return all(n.term.holds(factors) for n in self.needs if n.term.factor != "values")
+        return all(n.term.holds(factors) for n in self.needs if n.firm)
 
     def settled_needs(self) -> list[Need]:
         """The needs, widened to hold for every member."""
@@ -99,12 +98,12 @@ def _investigate(
         return None
     with suppress(OutOfTime):
         shrinker.shrink_factors()
+        general = shrinker.case
+        shrinker.shrink_values()
         for cause in causes:
             if cause.explains(verdict, shrinker.case.factors()):
                 return cause
-        general = shrinker.case
-        shrinker.shrink_values()
-        needs += needs_of(general, symptom)
+        needs += needs_of(general, shrinker.case, symptom)
     breach = symptom.breach(shrinker.case)
     assert isinstance(breach, Breach)  # The shrinker keeps only cases that showed the symptom.
     causes.append(Cause(shrinker.case, [], breach, needs))

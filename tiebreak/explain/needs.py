@@ -17,12 +17,15 @@ _WORDS = {("descending", False): "ascending", ("descending", True): "descending"
 
 @dataclass(frozen=True)
 class Need:
+    """A need that is not `firm` hangs on the data, so another case of the fault may lack it."""
+
     term: Term
     text: str
+    firm: bool = True
 
 
-def _is(factor: str, text: str, *words: object, sign: str = "=") -> Need:
-    return Need(Term(factor, sign, tuple(map(spell, words))), text)
+def _is(factor: str, text: str, *words: object, sign: str = "=", firm: bool = True) -> Need:
+    return Need(Term(factor, sign, tuple(map(spell, words))), text, firm)
 
 
 def _failing(symptom: Symptom, variants: Mapping[str, Case]) -> tuple[list[str], list[str]]:
@@ -105,6 +108,8 @@ def _layouts(case: Case, symptom: Symptom) -> Iterator[Need]:
         yield _is("out", "an out", "none", sign="!=")
     for at, out in special:
         factor, name = ("out_indices", "out for the indices") if at else ("out", "out")
+        if len(special) == 1 and len(case.outs) > 1 and symptom.shows(case.but(outs=case.outs[::-1])):
+            factor, name = "any_out", "out"
         if out in layouts.ODD_OUTS:
             yield _is(factor, f"{name}: {out}", out)
         else:
@@ -126,7 +131,7 @@ def _length(case: Case, symptom: Symptom) -> Iterator[Need]:
     notes = [f"{shorter.length} passes"] * (symptom.breach(shorter) is False)
     notes += [f"so does {longer[shown.index(False)].length}"] if notes and not all(shown) else []
     text = f"length >= {case.length}" + (f" ({'; '.join(notes)})" if notes else "")
-    yield _is("length", text, case.length, sign=">=")
+    yield _is("length", text, case.length, sign=">=", firm=all(shown) and case.length > 8)
 
 
 def _values(case: Case, symptom: Symptom) -> Iterator[Need]:
@@ -136,16 +141,21 @@ def _values(case: Case, symptom: Symptom) -> Iterator[Need]:
     failing, passing = _failing(symptom, {name: case.but(values=name) for name in names})
     if failing and len(failing) < len(passing):
         telling = sorted(failing, key=lambda name: name in ("everything", "medley"))
-        yield _is("values", f"values such as {_or(telling[:3])}", *failing)
+        yield _is("values", f"values such as {_or(telling[:3])}", *failing, firm=False)
 
 
-def needs_of(case: Case, symptom: Symptom) -> Iterator[Need]:
-    """What the failure of a shrunk case needs. The cheaper questions come first."""
+def needs_of(case: Case, smallest: Case, symptom: Symptom) -> Iterator[Need]:
+    """What a failure needs, from its shrunk case before and after the values were spelled out.
+
+    The cheaper questions come first, as time may run out.
+    """
     roomy = edits.with_length(case, _ROOMY) if case.axes and 0 < case.length < _ROOMY else case
     witness = roomy if symptom.shows(roomy) else case
     if case.call != "plain":
         yield _is("call", f"a {case.call} call", case.call)
-    for question in (_dtype, _frame, _arguments, _layouts):
-        yield from question(witness, symptom)
-    yield from _length(case, symptom)
+    yield from _dtype(witness, symptom)
+    yield from _frame(witness if smallest.rows == case.rows else smallest, symptom)
+    yield from _arguments(witness, symptom)
+    yield from _layouts(witness, symptom)
+    yield from _length(smallest, symptom)
     yield from _values(witness, symptom)

@@ -76,11 +76,11 @@ class Shrinker:
         if case.call in ("repeat", "thread"):
             yield case.but(call="plain")
         yield case.but(outs=())
-        for at, out in enumerate(case.outs):
+        for at, out in reversed(list(enumerate(case.outs))):
             for plainer in _plainer_layouts(out):
                 yield case.but(outs=(*case.outs[:at], plainer, *case.outs[at + 1 :]))
         yield from (case.but(layout=plainer) for plainer in _plainer_layouts(case.layout))
-        for name in case.args.keys() - {"k", "dim"}:
+        for name in sorted(case.args.keys() - {"k", "dim"}):
             yield edits.without_arg(case, name)
         if not any(out in ALIASES for out in case.outs):
             usual = ("float32", "int32")
@@ -96,7 +96,12 @@ class Shrinker:
         case = self.case
         if case.op.family == "sparse" or case.dtype not in dtypes.REAL or not case.size:
             return
-        values = recipes.fill(case.values, case.dtype, case.rows, case.length, case.seed).ravel()
+        rows = recipes.fill(case.values, case.dtype, case.rows, case.length, case.seed)
+        vector = edits.with_frame(case, (case.length,), (0,))
+        if vector is not None and len(case.shape) > 1 and case.length <= _SPELLED_OUT:
+            if self._take(vector.but(values=recipes.literal(row)) for row in rows[:_SPELLED_OUT]):
+                return self.shrink_values()
+        values = rows.ravel()
         if case.size > _SPELLED_OUT:
             odd = values[np.argsort(np.isfinite(values.astype(np.float64)), kind="stable")[:1]]
             repeats = (values[:1], np.append(values[:1], odd), values[:7], values[:31])
@@ -119,6 +124,7 @@ class Shrinker:
                 if self._take([self._spelled(trial)]):
                     values = trial
                     break
+        self._take([self.case.but(seed=0)])
 
     def _spelled(self, values: Array) -> Case:
         return self.case.but(values=recipes.literal(values))

@@ -32,7 +32,7 @@ class Symptom:
         self._seen: dict[str, Breach | bool | None] = {}
 
     def breach(self, case: Case) -> Breach | bool | None:
-        """The breach if the case shows it; False if it does not; None if it cannot be asked."""
+        """The breach if the case shows it; False if it does not; None if it cannot tell."""
         if case.id not in self._seen:
             if time.monotonic() >= self._deadline:
                 raise OutOfTime
@@ -50,4 +50,4 @@ class Symptom:
         except Exception:
             return None  # Unsupported, or an edit that no suite would make, such as a misfit alias.
         found = (b for b in breaches if b.rule.id in self.rules and status == self._status)
-        return next(found, False)
+        return next(found, None if status == "fail" else False)  # Another fault may hide this one.

@@ -59,17 +59,17 @@ BUILT_IN = (
     ),
     _selection("kthvalue", "select", least_k=1),
     _selection("mode", "mode", cost=1.5),
-    *(_selection(name, "extreme", dims=Dims.ONE_OR_OMITTED, cost=0.4) for name in ("max", "min")),
+    *(_selection(name, "extreme", dims=Dims.ONE_OR_OMITTED, cost=0.7) for name in ("max", "min")),
     *(
         _selection(name, "select", dims=Dims.ONE_OR_OMITTED, out_without_dim=False)
         for name in ("median", "nanmedian")
     ),
     *(
-        _selection(name, "extreme", dims=Dims.ONE_OR_NONE, results=INDICES, cost=0.4)
+        _selection(name, "extreme", dims=Dims.ONE_OR_NONE, results=INDICES, cost=0.7)
         for name in ("argmax", "argmin")
     ),
     *(
-        _selection(name, "extreme", dims=Dims.MANY_OR_NONE, results=("values",), cost=0.4)
+        _selection(name, "extreme", dims=Dims.MANY_OR_NONE, results=("values",), cost=0.7)
         for name in ("amax", "amin")
     ),
     _fold("sum", result_dtype=_widened, options={"dtype": (*_CAST["dtype"], "int32")}),
@@ -79,7 +79,7 @@ BUILT_IN = (
     _fold("norm", dtypes=FLOATS, options={"p": (2, 1, inf, -inf, 0, 3, 0.5, -1)}, cost=2.0),
     _fold("logsumexp", Dims.MANY, result_dtype=_floated, cost=2.0),
     *(
-        _op(name, "soft", result_dtype=_floated, options=_SOFT, out=False, cost=10.0)
+        _op(name, "soft", result_dtype=_floated, options=_SOFT, out=False, cost=25.0)
         for name in ("soft_sort", "soft_rank")
     ),
     _op(
@@ -100,6 +100,6 @@ BUILT_IN = (
         dtypes=FLOATS,
         traits={"pattern": _PATTERNS, "index": ("int64", "int32")},
         differentiable=False,
-        cost=3.0,
+        cost=6.0,
     ),
 )

@@ -1,11 +1,9 @@
 """Rules for results that round: reductions, soft ops, the sparse product and gradients."""
 
 from collections.abc import Callable
-from functools import lru_cache
 
 import numpy as np
 
-from tiebreak import dtypes, tolerances
 from tiebreak.dtypes import Array
 from tiebreak.rules import phrases
 from tiebreak.rules.evidence import Evidence
@@ -15,33 +13,6 @@ from tiebreak.tolerances import Deviation
 
 ROUNDS = ("fold", "soft", "sparse")
 _BOUNDS = "rounding error analysis (docs/tolerances.md)"
-
-
-@lru_cache(maxsize=1)
-def _of_values(e: Evidence) -> Deviation | None:
-    values = e.results["values"]
-    if not dtypes.is_float(values):
-        return None
-    deviation = tolerances.deviation(
-        e.case.op.name,
-        e.operands,
-        e.keywords,
-        values,
-        wide_halves=e.contract.wide_halves,
-        flush_subnormals=e.contract.flushes_subnormals,
-    )
-    e.error = float(deviation.loose.max(initial=0))
-    return deviation
-
-
-@lru_cache(maxsize=1)
-def _of_gradient(e: Evidence) -> Deviation | None:
-    if e.seen.gradient is None or e.values_are_wrong:
-        return None
-    upstream = e.inputs.arrays["upstream"].array
-    return tolerances.gradient_deviation(
-        e.case.op.name, e.operands, e.keywords, upstream, e.seen.gradient, e.results.get("indices")
-    )
 
 
 def _beyond(name: str, got: Array, right: Array, bound: Array, wrong: Array) -> Violation | None:
@@ -78,20 +49,20 @@ def _tightly(name: str, got: Array, found: Deviation | None) -> Violation | None
 @rule("value.nonfinite", "got NaN or infinity wrong", CPU_KERNELS, Stage.VALUES, families=ROUNDS)
 def nonfinite(e: Evidence) -> Violation | None:
     """NaN and infinities propagate, and none appears where the result and its steps fit."""
-    return _loosely("values", e.results["values"], _of_values(e), np.logical_not)
+    return _loosely("values", e.results["values"], e.deviation, np.logical_not)
 
 
 @rule("value.accurate", "is inaccurate", _BOUNDS, Stage.VALUES, families=ROUNDS)
 def accurate(e: Evidence) -> Violation | None:
     """The error is no more than rounding can cause in any order, with halves accumulated in
     float32. Where no step needs to round, the result is exact."""
-    return _loosely("values", e.results["values"], _of_values(e), np.asarray)
+    return _loosely("values", e.results["values"], e.deviation, np.asarray)
 
 
 @rule("value.careful", "loses digits", _BOUNDS, Stage.VALUES, families=ROUNDS, level=SHOULD)
 def careful(e: Evidence) -> Violation | None:
     """The error is no more than a careful algorithm makes."""
-    return _tightly("values", e.results["values"], _of_values(e))
+    return _tightly("values", e.results["values"], e.deviation)
 
 
 @rule("gradient.kept", "dropped the gradient", CPU_KERNELS, Stage.RESULTS)
@@ -110,7 +81,7 @@ def gradient(e: Evidence) -> Violation | None:
     """The gradient is the vector-Jacobian product, or at a tie or a kink any legal one."""
     if e.seen.gradient is None:
         return None
-    return _loosely("gradient", e.seen.gradient, _of_gradient(e), np.ones_like)
+    return _loosely("gradient", e.seen.gradient, e.gradient_deviation, np.ones_like)
 
 
 @rule("gradient.careful", "loses digits of the gradient", _BOUNDS, Stage.RESULTS, level=SHOULD)
@@ -118,4 +89,4 @@ def careful_gradient(e: Evidence) -> Violation | None:
     """The gradient's error is no more than a careful algorithm makes."""
     if e.seen.gradient is None:
         return None
-    return _tightly("gradient", e.seen.gradient, _of_gradient(e))
+    return _tightly("gradient", e.seen.gradient, e.gradient_deviation)

@@ -1,5 +1,7 @@
 """The rule on second derivatives, judged in float64 against differences of the oracle's first."""
 
+from functools import partial
+
 import numpy as np
 
 import refimpl
@@ -36,7 +38,8 @@ def second(e: Evidence) -> Violation | None:
     )
     points = [x + step * direction for step in (_STEP, 0, -_STEP)]
     op = e.case.op
-    gradients = [refimpl.vjp(op.name, point, upstream, **e.keywords) for point in points]
+    vjp = getattr(refimpl, f"{op.name}_vjp", None) or partial(refimpl.vjp, op.name)
+    gradients = [vjp(point, upstream, **e.keywords) for point in points]
     answers = [op.oracle(point, **e.keywords) for point in points]
     values = [answer[0] if isinstance(answer, tuple) else answer for answer in answers]
     names = ("second_of_x", "second_of_upstream")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from refimpl.slices import Slices
-from tiebreak import dtypes
+from tiebreak import dtypes, tolerances
 from tiebreak.cases import validity
 from tiebreak.cases.case import Case
 from tiebreak.cases.inputs import Inputs, host_csr, operands
@@ -86,6 +86,31 @@ class Evidence:
     @cached_property
     def matches_oracle(self) -> bool:
         return all(identical(result, self.expected[name]) for name, result in self.results.items())
+
+    @cached_property
+    def deviation(self) -> tolerances.Deviation | None:
+        """How far float values are from the oracle's, against their bounds."""
+        if not dtypes.is_float(self.results["values"]):
+            return None
+        found = tolerances.deviation(
+            self.case.op.name,
+            self.operands,
+            self.keywords,
+            self.results["values"],
+            wide_halves=self.contract.wide_halves,
+            flush_subnormals=self.contract.flushes_subnormals,
+        )
+        self.error = float(found.loose.max(initial=0))
+        return found
+
+    @cached_property
+    def gradient_deviation(self) -> tolerances.Deviation | None:
+        if self.seen.gradient is None or self.values_are_wrong:
+            return None
+        upstream, indices = self.inputs.arrays["upstream"].array, self.results.get("indices")
+        return tolerances.gradient_deviation(
+            self.case.op.name, self.operands, self.keywords, upstream, self.seen.gradient, indices
+        )
 
     @cached_property
     def slices(self) -> Slices:
