@@ -31,6 +31,16 @@ def test_shards_merge_into_the_whole_run(merge, tmp_path):
     assert merged.environment == {"tiebreak": "0.1.0", "python": "3.11.7 / 3.12.1"}
 
 
+def test_a_cause_that_shards_describe_differently_keeps_what_they_agree_on(merge, tmp_path):
+    needs, query = (*STRAY_WRITE.needs, "1-D"), f"{STRAY_WRITE.query} rank=1"
+    other = replace(STRAY_WRITE, rule="values", title="another cause")
+    merge(
+        report_of(shard="1/2", findings=[replace(STRAY_WRITE, needs=needs, query=query)]),
+        report_of(shard="2/2", findings=[STRAY_WRITE, other]),
+    )
+    assert read_report(tmp_path / "out").findings == [replace(STRAY_WRITE, cases=4), other]
+
+
 def test_a_shard_without_cases_does_not_fail_the_run(merge):
     assert merge(report_of(sort_case(1), shard="1/2"), report_of(shard="2/2")) == 0
 

@@ -88,7 +88,7 @@ def test_a_cell_that_was_not_run_says_why(page):
     page.open(mixed_report())
     page.one(".cell[data-op=sum][data-suite=out]").click()
     assert page.findings == []
-    assert page.visible(".reasons tr") == ["1 needs a GPU sum"]
+    assert page.visible(".reasons tr") == ["1 needs a GPU (sum)"]
 
 
 def test_filters_combine_and_can_be_linked_to(page):

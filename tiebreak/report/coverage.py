@@ -5,6 +5,7 @@ sets factors of its own, and parts repeat, so each distinct part is read once, i
 """
 
 import itertools
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -20,8 +21,7 @@ from tiebreak.verdicts import JUDGED
 
 Level = tuple[str, str]  # A factor and one of its values.
 
-_GEOMETRY = ("rank", "axis", "length", "rows")
-_BANDED = ("length", "rows", "k", "begin_bit", "end_bit")
+_BANDED = ("k", "begin_bit", "end_bit")
 _BAND_STARTS = (0, 1, 2, 16, 256, 4096, 65536, 1 << 20, 1 << 24)
 _DIM = re.compile(r"\bdim=[^,]*")
 _SEED = re.compile(r",seed=\d+")
@@ -46,14 +46,11 @@ def band(number: int) -> str:
     return f"{_BAND_STARTS[-1]}+"
 
 
-def _level(factor: str, text: str) -> Level:
-    return factor, band(int(text)) if factor in _BANDED and text.isdecimal() else text
-
-
 def _arguments(values: Mapping[str, Any]) -> Iterator[Level]:
     for name, value in values.items():
+        text = spell(value)
         if name != "dim":
-            yield _level(factor_of(name), spell(value))
+            yield factor_of(name), band(int(text)) if name in _BANDED and text.isdecimal() else text
 
 
 def _fields(part: str) -> dict[str, str]:
@@ -110,11 +107,22 @@ class _Census:
             return self._mask(_arguments(op.defaults | _fields(part))), dim[0] if dim else ""
 
         @cache
-        def of_shape(shape: str, dim: str) -> int:
-            sizes = () if shape == "scalar" else tuple(map(int, shape.split("x")))
+        def of_rank(rank: int, dim: str) -> tuple[int, tuple[int, ...]]:
             dims = tuple(map(int, re.findall(r"-?\d+", dim)))
-            factors = Case(op, "float32", sizes, {"dim": dims or None}).factors()
-            return self._mask(_level(name, str(factors[name])) for name in _GEOMETRY)
+            case = Case(op, "float32", (1,) * rank, {"dim": dims or None})
+            return self._mask([("rank", str(rank)), ("axis", case.factors()["axis"])]), case.axes
+
+        @cache
+        def of_size(factor: str, size: int) -> int:
+            return self._mask([(factor, band(size))])
+
+        def of_shape(shape: str, dim: str) -> int:
+            sizes = [] if shape == "scalar" else list(map(int, shape.split("x")))
+            mask, axes = of_rank(len(sizes), dim)
+            length = 1
+            for axis in reversed(axes):
+                length *= sizes.pop(axis)
+            return mask | of_size("length", length) | of_size("rows", math.prod(sizes))
 
         @cache
         def of_setting(part: str) -> int:

@@ -143,4 +143,6 @@ def _unexplained(report: Report) -> Iterator[Finding]:
 def all_findings(report: Report) -> list[Finding]:
     """Findings that leave no failure or warning out, with the warnings last."""
     findings = [*report.findings, *_unexplained(report)]
-    return sorted(findings, key=lambda finding: (finding.status == "warn", finding.op))
+    return sorted(
+        findings, key=lambda finding: (finding.status == "warn", finding.op, -finding.cases)
+    )

@@ -14,12 +14,15 @@ _ROOM_FOR_FINDINGS = 35_000
 _LONGEST_SCRIPT = 3000
 _ITEMS = 10
 
-_MARKUP = re.compile(r"[\\`*\[\]<>|~&#$@:!]|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.")
+_CODE = r"(?<!\S)`[\w.=]+`(?!`)"
+_MARKUP = r"[\\`*\[\]<>|~&#$@]|:(?=\S)|(?<![^\W_])_|_(?![^\W_])|(?<=www)\."
+_CODE_OR_MARKUP = re.compile(f"({_CODE})|{_MARKUP}")
 
 
 def _text(text: str) -> str:
-    """One line that Markdown shows as it is, with no tag, link or table cell in it."""
-    return _MARKUP.sub(r"\\\g<0>", clip(printable(" ".join(text.split())), 300))
+    """One line that Markdown shows as it is, except that a name in backticks is code."""
+    line = clip(printable(" ".join(text.split())), 300)
+    return _CODE_OR_MARKUP.sub(lambda match: match[1] or f"\\{match[0]}", line)
 
 
 def _block(text: str, language: str = "text") -> str:
@@ -88,7 +91,7 @@ def _op_table(report: Report, coverage: Sequence[Coverage]) -> str:
 
 def _sections(report: Report, coverage: Sequence[Coverage]) -> Iterator[str]:
     yield f"## Tiebreak: {_text(digest.subject(report))} {report.conclusion}"
-    yield f"**{report.tally}**. {_text(', '.join(digest.scope(report)))}."
+    yield f"**{report.tally}**. {_text('; '.join(digest.scope(report)))}."
     if report.problems:
         yield _list(report.problems)
     yield from _findings(report)

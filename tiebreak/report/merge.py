@@ -54,18 +54,31 @@ def _missing_shards(shards: Named) -> list[str]:
 
 
 def _merge_findings(findings: Iterable[Finding]) -> list[Finding]:
-    causes = defaultdict(list)
+    """Shards that found one cause have the same query for it, or shrank it to the same case."""
+    causes: list[list[Finding]] = []
+    by_sign: dict[tuple[str, ...], list[Finding]] = {}
     for finding in findings:
-        causes[finding.op, finding.status, finding.rule, finding.query].append(finding)
+        signs = [(finding.status, finding.rule, sign) for sign in (finding.query, finding.case_id)]
+        alike = next((by_sign[sign] for sign in signs if sign in by_sign), [])
+        if not alike:
+            causes.append(alike)
+        alike.append(finding)
+        by_sign |= dict.fromkeys(signs, alike)
     return [
         replace(
             min(alike, key=lambda finding: (not finding.shrunk, smallest_first(finding.case_id))),
+            needs=_common([finding.needs for finding in alike]),
+            query=" ".join(_common([finding.query.split() for finding in alike])),
             cases=sum(finding.cases for finding in alike),
             rules=_union(finding.rules for finding in alike),
             suites=_union(finding.suites for finding in alike),
         )
-        for alike in causes.values()
+        for alike in causes
     ]
+
+
+def _common(groups: Sequence[Sequence[str]]) -> tuple[str, ...]:
+    return tuple(item for item in groups[0] if all(item in group for group in groups))
 
 
 def _union(groups: Iterable[Iterable[str]]) -> tuple[str, ...]:

@@ -73,6 +73,7 @@ def _print_finding(finding: Finding, console: Console, in_full: bool) -> None:
         _text(finding.status.upper(), _STYLES[finding.status]),
         _text(headline(finding), "bold" if in_full else ""),
         _text(f"({counted(finding.cases, 'case')})", "dim"),
+        soft_wrap=True,
     )
     if in_full:
         source = f" [{finding.source}]" if finding.source else ""
@@ -84,15 +85,16 @@ def _print_finding(finding: Finding, console: Console, in_full: bool) -> None:
                 _indented(console, line)
     # Never wrapped, so that it can be copied.
     console.print(_text(f"  {finding.rerun or finding.case_id}", "cyan"), soft_wrap=True)
-    if in_full:
-        console.print()
 
 
 def _print_findings(report: Report, console: Console) -> None:
     findings = digest.all_findings(report)
     for position, finding in enumerate(findings[:_IN_BRIEF]):
         urgent = finding.status != "warn" or len(findings) == 1
-        _print_finding(finding, console, urgent and position < _IN_FULL)
+        in_full = urgent and position < _IN_FULL
+        _print_finding(finding, console, in_full)
+        if in_full or position == len(findings) - 1:
+            console.print()
     if rest := findings[_IN_BRIEF:]:
         ops = some(list(dict.fromkeys(finding.op for finding in rest)))
         console.print(_text(f"{len(rest)} more in {ops}; see them with --op or --report.", "dim"))
