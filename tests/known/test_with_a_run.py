@@ -25,7 +25,7 @@ def unsigned(x):
 
 def check(kernel, **keywords):
     return tiebreak.check(
-        kernel, "msort", arrays="numpy", dtypes=["int8"], suites=["ties"], **keywords
+        kernel, "msort", arrays="numpy", dtypes=["int8"], suites=["values"], **keywords
     )
 
 
