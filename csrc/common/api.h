@@ -69,8 +69,9 @@ enum class Fold { Sum, Mean, Prod, Var, Std, Norm, LogSumExp, Max, Min };
 // stride first. They may be empty, except for Max and Min.
 //
 // Max and Min take any dtype, select the first NaN or else the first extreme, and write its bits,
-// its row-major position in `reduced`, or both. Sum and Prod take integers and bool to int64,
-// wrapping. Otherwise x is a float, and `values` has its dtype, or float32 if x is a 16-bit float.
+// its row-major position in `reduced`, or both; without a position, the bits of any element tied
+// with it. Sum and Prod take integers and bool to int64, wrapping. Otherwise x is a float, and
+// `values` has its dtype, or float32 if x is a 16-bit float.
 struct Reduce {
   Extent batch, reduced;
   Strides inner;

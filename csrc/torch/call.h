@@ -2,6 +2,7 @@
 // The same source is compiled once for the CPU library and once, with USE_CUDA, for the CUDA one.
 #pragma once
 
+#include <sys/mman.h>
 #include <torch/csrc/stable/accelerator.h>
 #include <torch/csrc/stable/library.h>
 #include <torch/csrc/stable/ops.h>
@@ -70,6 +71,22 @@ inline Ints contiguous_strides(const Ints& sizes) {
   return strides;
 }
 
+// Faulting in a large, fresh CPU tensor by small pages can take longer than sorting it. This asks
+// for huge ones within the tensor's own memory, which must be dense. The advice is free to fail.
+inline Tensor with_huge_pages(Tensor fresh) {
+#if defined(MADV_HUGEPAGE) && !defined(USE_CUDA)
+  constexpr uintptr_t kHugePage = 2 << 20;
+  const uintptr_t bytes = fresh.numel() * fresh.element_size();
+  if (bytes >= 2 * kHugePage) {
+    const auto start = reinterpret_cast<uintptr_t>(fresh.const_data_ptr());
+    const uintptr_t begin = (start + kHugePage - 1) & -kHugePage,
+                    end = (start + bytes) & -kHugePage;
+    madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
+  }
+#endif
+  return fresh;
+}
+
 // Hands out the arguments in the order of the op's schema, and then its results. The `into`
 // overload of an op takes its results as further arguments; the other one allocates them.
 class Call {
@@ -109,7 +126,7 @@ class Call {
     const StableIValue none = from(std::nullopt);
     StableIValue stack[] = {from(x), from(std::optional(dtype)), none, none, none, none};
     TORCH_ERROR_CODE_CHECK(torch_call_dispatcher("aten::empty_like", "", stack, TORCH_ABI_VERSION));
-    return results_.emplace_back(torch::stable::detail::to<Tensor>(stack[0]));
+    return results_.emplace_back(with_huge_pages(torch::stable::detail::to<Tensor>(stack[0])));
   }
 
   Tensor allocate(const Ints& sizes, const Ints& strides, ScalarType dtype) const {
@@ -124,7 +141,7 @@ class Call {
       throw std::runtime_error("tiebreak: out of memory for " + std::to_string(count) +
                                " elements of " + torch::headeronly::toString(dtype));
     }
-    return Tensor(handle);
+    return with_huge_pages(Tensor(handle));
   }
 
   int32_t device_index() const { return device_->index(); }
