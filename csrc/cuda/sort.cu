@@ -16,7 +16,7 @@ struct CopyPlan {
 };
 
 template <class From, class To>
-__global__ void __launch_bounds__(128, 6) copy_kernel(const __grid_constant__ CopyPlan plan) {
+__global__ void __launch_bounds__(128, 8) copy_kernel(const __grid_constant__ CopyPlan plan) {
   extern __shared__ uint4 shared[];
   const int64_t first = int64_t(blockIdx.x / plan.row_tiles) * plan.tile.width;
   const int length = int(min(int64_t(plan.tile.width), plan.shape.length - first));
@@ -47,6 +47,16 @@ void check_length(int64_t length) {
   }
 }
 
+// The network's cost grows with the length, and the radix sort's with the number of digits. With
+// few rows, the radix sort also has the advantage of spreading each over several multiprocessors.
+bool suits_a_block(const Job& job) {
+  const int64_t length = job.shape.length;
+  const int bits = job.end_bit - job.begin_bit;
+  const bool few_rows = job.shape.batch.count() < 64;
+  const int64_t longest = bits <= 8 ? 4096 : few_rows ? (bits <= 16 ? 8192 : 16384) : 32768;
+  return length <= longest && length <= block_capacity(size_of(job.x.dtype));
+}
+
 void sort(const Job& job, Runtime& runtime) {
   const RowShape& shape = job.shape;
   const auto dense = [&](const Rows& rows, DType dtype) {
@@ -62,8 +72,7 @@ void sort(const Job& job, Runtime& runtime) {
   if (staged.x.data != job.x.data) copy_rows(shape, job.x, staged.x, runtime);
   with_key_type(job.x.dtype, [&](auto key) {
     using Key = decltype(key);
-    (shape.length <= block_capacity(sizeof(Key)) ? block_sort<Key> : radix_sort<Key>)(staged,
-                                                                                      runtime);
+    (suits_a_block(job) ? block_sort<Key> : radix_sort<Key>)(staged, runtime);
   });
   if (staged.values.data != job.values.data) copy_rows(shape, staged.values, job.values, runtime);
   if (staged.indices.data != job.indices.data) {

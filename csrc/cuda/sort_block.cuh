@@ -25,26 +25,21 @@ template <class Key>
 class TileSorter {
  public:
   __device__ TileSorter(const BlockPlan<Key>& plan, const Tile& tile, const Key* bits,
-                        uint32_t* words)
-      : plan_(plan), exchange_(reinterpret_cast<uint4*>(words)) {
+                        uint16_t* order)
+      : plan_(plan), exchange_(reinterpret_cast<uint4*>(order)) {
     const int width = plan.shape.width, slot = threadIdx.x * kItems, row = slot / width;
     bits_ = bits + plan.shape.start(row);
-    words_ = words + plan.shape.start(row);
+    order_ = order + plan.shape.start(row);
     first_ = slot % width;
-    const uint32_t each_row = width < kItems ? ~0u / low_bits(width) : 1;
-    row_starts_ = each_row;
-    live_ = low_bits(tile.length - first_) * each_row & low_bits((tile.rows - row) * width);
+    row_starts_ = width < kItems ? ~0u / low_bits(width) : 1;
+    live_ = low_bits(tile.length - first_) * row_starts_ & low_bits((tile.rows - row) * width);
   }
 
-  // Leaves in each cell of `words` a word that ends in the position of the element that goes there.
-  __device__ __forceinline__ void sort(Key any_bits) {
+  // Leaves in the low bits of each cell of `order` the position of the element that goes there.
+  __device__ __forceinline__ void sort(Key any_bits) const {
     Words words;
     Key keys[kItems];
-#pragma unroll
-    for (int k = 0; k < kItems; ++k) keys[k] = bits_[skew(first_) + k];
-    map_keys(plan_.map, keys);
-#pragma unroll
-    for (Key& key : keys) key &= plan_.mask;
+    load_keys(keys, [&](int k) { return skew(first_) + k; });
     if constexpr (sizeof(Key) <= 2) {
       sort_digits(words, [&](int k) { return uint32_t(keys[k] ^ KeyMap<Key>::kSign); });
       publish(words);
@@ -63,7 +58,7 @@ class TileSorter {
   using Signed = std::make_signed_t<Key>;
 
   // Past this many moves in one thread, sorting on every digit is the cheaper way.
-  static constexpr int kMaxMoves = 96;
+  static constexpr int kMaxMoves = 64;
 
   __device__ static uint32_t low_bits(int count) {
     return count >= 32 ? ~0u : (1u << max(count, 0)) - 1;
@@ -74,8 +69,17 @@ class TileSorter {
     return word & ((1u << plan_.position_bits) - 1);
   }
   __device__ Signed key_of(Key bits) const { return Signed(plan_.map(bits) & plan_.mask); }
-  __device__ Signed key_behind(uint32_t word) const {
-    return key_of(bits_[skew(position_of(word))]);
+  __device__ Key bits_behind(uint32_t word) const { return bits_[skew(position_of(word))]; }
+  __device__ uint16_t& own(int k) const { return order_[skew(first_) + k]; }
+
+  template <class CellOf>
+  __device__ __forceinline__ void load_keys(Key (&keys)[kItems], CellOf cell_of) const {
+#pragma unroll
+    for (int k = 0; k < kItems; ++k) keys[k] = bits_[cell_of(k)];
+    map_keys(plan_.map, keys);
+    if (plan_.mask == KeyMap<Key>::kGreatest) return;
+#pragma unroll
+    for (Key& key : keys) key &= plan_.mask;
   }
 
   template <class Body>
@@ -109,42 +113,63 @@ class TileSorter {
 
   __device__ __forceinline__ void publish(const Words& words) const {
 #pragma unroll
-    for (int k = 0; k < kItems; ++k) words_[skew(first_) + k] = words[k];
+    for (int k = 0; k < kItems; ++k) own(k) = uint16_t(words[k]);
   }
 
-  // Moves the word at `position` down to its place, no lower than `floor`. Returns how far.
+  // Moves the entry at `position` down to its place, no lower than `floor`. Returns how far.
   __device__ __forceinline__ int insert(int position, int floor) const {
-    const uint32_t word = words_[skew(position)];
-    const Signed key = key_behind(word);
+    const uint16_t entry = order_[skew(position)];
+    const Signed key = key_of(bits_behind(entry));
     int place = position;
     for (; place > floor; --place) {
-      const uint32_t previous = words_[skew(place - 1)];
-      const Signed other = key_behind(previous);
+      const uint16_t previous = order_[skew(place - 1)];
+      const Signed other = key_of(bits_behind(previous));
       if (plan_.op.descending ? other >= key : other <= key) break;
-      words_[skew(place)] = previous;
+      order_[skew(place)] = previous;
     }
-    if (place != position) words_[skew(place)] = word;
+    if (place != position) order_[skew(place)] = entry;
     return position - place;
+  }
+
+  // Bit k is set if test(item_of(k - 1), item_of(k)).
+  template <class ItemOf, class Test>
+  __device__ __forceinline__ static uint32_t neighbours_where(ItemOf item_of, Test test) {
+    uint32_t found = 0;
+    auto previous = item_of(0);
+#pragma unroll
+    for (int k = 1; k < kItems; ++k) {
+      const auto item = item_of(k);
+      if (test(previous, item)) found |= 1u << k;
+      previous = item;
+    }
+    return found;
   }
 
   // Orders neighbours that share a digit: within each thread's slots, and then within the window
   // around each boundary between threads. The tile is sorted if every thread returns true.
   __device__ __forceinline__ bool mend(const Words& words) const {
-    uint32_t suspects = 0;
-#pragma unroll
-    for (int k = 1; k < kItems; ++k) {
-      if ((words[k] ^ words[k - 1]) < 1u << plan_.position_bits) suspects |= 1u << k;
+    const uint32_t same_digit = live_ & ~row_starts_ &
+                                neighbours_where([&](int k) { return words[k]; },
+                                                 [&](uint32_t a, uint32_t b) {
+                                                   return (a ^ b) < 1u << plan_.position_bits;
+                                                 });
+    uint32_t suspects = same_digit;
+    // Many suspects are usually plain ties, which are cheaper to clear all at once.
+    if (__any_sync(kAllLanes, __popc(suspects) > kItems / 2)) {
+      suspects &= neighbours_where([&](int k) { return bits_behind(words[k]); },
+                                   [](Key a, Key b) { return a != b; });
     }
-    int moves = 0;
-    for (suspects &= live_ & ~row_starts_; suspects && moves <= kMaxMoves;
-         suspects &= suspects - 1) {
+    for (int moves = 0; suspects && moves <= kMaxMoves;) {
       const int k = __ffs(suspects) - 1;
-      moves += insert(first_ + k, first_ + (k & -min(plan_.shape.width, kItems)));
+      const int distance = insert(first_ + k, first_ + (k & -min(plan_.shape.width, kItems)));
+      suspects &= suspects - 1;
+      if (distance > 0) suspects |= same_digit & 2u << k;
+      moves += distance;
     }
-    __syncthreads();
-    if (suspects) return false;
+    if (__syncthreads_or(suspects != 0)) return false;
     if (first_ == 0) return true;
     constexpr int kReach = kItems / 2;
+#pragma unroll 1
     for (int k = 0; k < kReach; ++k) {
       const int distance = live_ >> k & 1 ? insert(first_ + k, first_ - kReach) : 0;
       if (distance == 0) return true;
@@ -153,59 +178,55 @@ class TileSorter {
     return false;
   }
 
-  // Out of line and in rolled loops, so that this rare path takes no registers from the usual one.
+  // Out of line, so that this rare path takes no registers from the usual one.
   static __device__ __noinline__ void sort_every_digit(TileSorter self, Coder<Key> code) {
-    uint32_t* own = self.words_ + skew(self.first_);
-    const auto for_each_live = [&](auto body) {
-#pragma unroll 4
-      for (int k = 0; k < kItems; ++k) {
-        if (self.live_ >> k & 1) body(k);
-      }
-      __syncthreads();
-    };
-    uint16_t positions[kItems];
-    for_each_live([&](int k) { positions[k] = self.first_ + k; });
-    for (int shift = code.low_bit; shift < code.high_bit; shift += self.digit_bits()) {
-      for_each_live([&](int k) { own[k] = code(self.key_behind(positions[k])) >> shift; });
-      Words words;
+    __builtin_assume(__isShared(self.bits_));
+    __builtin_assume(__isShared(self.order_));
+    __builtin_assume(__isShared(self.exchange_));
+    Words words;
 #pragma unroll
-      for (int k = 0; k < kItems; ++k) words[k] = own[k];
+    for (int k = 0; k < kItems; ++k) words[k] = self.first_ + k;
+    for (int shift = code.low_bit; shift < code.high_bit; shift += self.digit_bits()) {
+      // The order so far waits here, two positions to a word, while the network has its memory.
+      uint32_t before[kItems / 2];
+#pragma unroll
+      for (int k = 0; k < kItems; k += 2) before[k / 2] = words[k] | words[k + 1] << 16;
+      Key keys[kItems];
+      self.load_keys(keys, [&](int k) { return skew(words[k]); });
+      self.sort_digits(words, [&](int k) { return uint32_t(code(keys[k]) >> shift); });
+#pragma unroll
+      for (int k = 0; k < kItems; ++k) self.own(k) = uint16_t(before[k / 2] >> k % 2 * 16);
       __syncthreads();
-      self.sort_digits(words, [&](int k) { return words[k]; });
-      self.publish(words);
-      // Each word tells which place of the last order comes here. Its top half now gets that order.
-      for_each_live([&](int k) { own[k] = positions[k] << 16 | self.position_of(own[k]); });
-      for_each_live([&](int k) { positions[k] = self.words_[skew(own[k] & 0xffff)] >> 16; });
+#pragma unroll
+      for (uint32_t& word : words) word = self.order_[skew(self.position_of(word))];
+      __syncthreads();
     }
-    for_each_live([&](int k) { own[k] = positions[k]; });
+    self.publish(words);
+    __syncthreads();
   }
 
   const BlockPlan<Key>& plan_;
   uint4* exchange_;
   const Key* bits_;
-  uint32_t* words_;
+  uint16_t* order_;
   int first_;            // The position of this thread's first slot.
   uint32_t live_;        // Bit k is set if slot k holds an element,
   uint32_t row_starts_;  // or if it has no slot of the same row before it in this thread.
 };
 
-// Shared memory holds about this many threads' slots, so more registers would cost occupancy.
 template <class Key>
-constexpr int kResidentThreads = sizeof(Key) == 8 ? kMaxTileThreads : 768;
-
-template <class Key>
-__global__ void __launch_bounds__(kResidentThreads<Key>)
+__global__ void __launch_bounds__(kMaxTileThreads<Key>)
     block_sort_kernel(const __grid_constant__ BlockPlan<Key> plan) {
   extern __shared__ uint4 shared[];
   const Sort& op = plan.op;
   const Tile tile(plan.shape, op.shape.batch, blockIdx.x, int(op.shape.length), shared);
-  uint32_t* words = tile.cells<uint32_t>();
-  Key* bits = reinterpret_cast<Key*>(words + plan.shape.cells());
+  uint16_t* order = tile.cells<uint16_t>();
+  Key* bits = reinterpret_cast<Key*>(order + plan.shape.cells());
   tile.load(bits, op.x);
-  TileSorter<Key>(plan, tile, bits, words).sort(bits[0]);
+  TileSorter<Key>(plan, tile, bits, order).sort(bits[0]);
 
   const uint32_t position_mask = (1u << bit_width(uint32_t(plan.shape.width - 1))) - 1;
-  const auto index = [&](uint32_t, uint32_t cell) { return words[cell] & position_mask; };
+  const auto index = [&](uint32_t, uint32_t cell) { return order[cell] & position_mask; };
   const auto value = [&](uint32_t start, uint32_t cell) {
     return bits[start + skew(index(start, cell))];
   };
@@ -236,7 +257,7 @@ void block_sort(const Job& job, Runtime& runtime) {
                       bits_for(std::max(shape.width, kItems))};
   plan.map.flip ^= KeyMap<Key>::kSign;
   launch(block_sort_kernel<Key>, runtime, shape.row_tiles(), shape.threads(),
-         shape.shared_bytes(sizeof(Key) + sizeof(uint32_t)), plan);
+         shape.shared_bytes(sizeof(Key) + sizeof(uint16_t)), plan);
 }
 
 }  // namespace tiebreak::cuda::sorting

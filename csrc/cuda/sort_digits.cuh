@@ -30,17 +30,26 @@ struct Spread {
     bits |= other.bits;
   }
 
-  __device__ void add_whole_block() {
-    __shared__ Spread of_warp[kMaxTileThreads / kLanes];
-#pragma unroll
-    for (int flip = 1; flip < kLanes; flip *= 2) {
-      const auto other = [&](auto field) { return __shfl_xor_sync(kAllLanes, field, flip); };
-      add({other(least), other(greatest), other(clearance), other(bits)});
+  __device__ void add_whole_warp() {
+    if constexpr (sizeof(Key) == 4) {
+      *this = {__reduce_min_sync(kAllLanes, least), __reduce_max_sync(kAllLanes, greatest),
+               __reduce_min_sync(kAllLanes, clearance), __reduce_or_sync(kAllLanes, bits)};
+    } else {
+#pragma unroll 1
+      for (int flip = 1; flip < kLanes; flip *= 2) {
+        const auto other = [&](auto field) { return __shfl_xor_sync(kAllLanes, field, flip); };
+        add({other(least), other(greatest), other(clearance), other(bits)});
+      }
     }
+  }
+
+  __device__ void add_whole_block() {
+    __shared__ Spread of_warp[kMaxTileThreads<Key> / kLanes];
+    add_whole_warp();
     if (threadIdx.x % kLanes == 0) of_warp[threadIdx.x / kLanes] = *this;
     __syncthreads();
-#pragma unroll 1
-    for (int warp = 0; warp < blockDim.x / kLanes; ++warp) add(of_warp[warp]);
+    if (threadIdx.x % kLanes < blockDim.x / kLanes) *this = of_warp[threadIdx.x % kLanes];
+    add_whole_warp();
   }
 };
 

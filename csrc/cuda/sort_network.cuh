@@ -82,36 +82,50 @@ __device__ __forceinline__ void compare_lanes(Words& words, int flip, bool upper
   }
 }
 
-// The same with the thread `distance` away, in another warp, if that thread exists.
+// The same with the thread `distance` away, in another warp, if that thread exists. Words cross
+// half at a time, so that `exchange` is no larger than the 16-bit positions that take its place
+// later.
 template <bool kMirror>
 __device__ __forceinline__ void compare_warps(Words& words, int distance, bool exists,
                                               uint4* exchange) {
-  constexpr int kVectors = kItems / 4;
+  constexpr int kHalf = kItems / 2, kVectors = kHalf / 4;
   const auto slot = [&](unsigned thread) {
     return exchange + thread / kLanes * kLanes * kVectors + thread % kLanes;
   };
-  uint4 *mine = slot(threadIdx.x), *theirs = slot(threadIdx.x + distance);
-#pragma unroll
-  for (int v = 0; v < kVectors; ++v) {
-    mine[v * kLanes] = {words[4 * v], words[4 * v + 1], words[4 * v + 2], words[4 * v + 3]};
-  }
-  __syncthreads();
-  if (exists) {
+  uint4 *mine = slot(threadIdx.x), *theirs = slot(threadIdx.x + (exists ? distance : 0));
+  uint4 received[kVectors];
+  const auto send = [&](int first) {
 #pragma unroll
     for (int v = 0; v < kVectors; ++v) {
-      const uint4 vector = theirs[v * kLanes];
-      const uint32_t other[] = {vector.x, vector.y, vector.z, vector.w};
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        keep(words[kMirror ? kItems - 1 - 4 * v - i : 4 * v + i], other[i], distance < 0);
-      }
+      const uint32_t* four = words + first + 4 * v;
+      mine[v * kLanes] = {four[0], four[1], four[2], four[3]};
     }
-  }
-  __syncthreads();
+  };
+  const auto receive = [&] {
+    __syncthreads();
+#pragma unroll
+    for (int v = 0; v < kVectors; ++v) received[v] = theirs[v * kLanes];
+    __syncthreads();
+  };
+  const auto compare = [&](int first) {
+    if (!exists) return;
+#pragma unroll
+    for (int i = 0; i < kHalf; ++i) {
+      const uint4& vector = received[i / 4];
+      const uint32_t four[] = {vector.x, vector.y, vector.z, vector.w};
+      keep(words[kMirror ? kItems - 1 - first - i : first + i], four[i % 4], distance < 0);
+    }
+  };
+  send(0);
+  receive();
+  send(kHalf);
+  compare(0);
+  receive();
+  compare(kHalf);
 }
 
 // Sorts each run of `width` words of the block, in thread order. `width` is a power of two or a
-// whole number of warps; if it is several warps, `exchange` must hold every word of the block.
+// whole number of warps; if it is several warps, `exchange` must hold half the words of the block.
 __device__ __forceinline__ void sort_words(Words& words, int width, uint4* exchange) {
   sort_in_thread(words, width);
   const int threads = width / kItems;

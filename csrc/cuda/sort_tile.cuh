@@ -8,7 +8,11 @@
 namespace tiebreak::cuda::sorting {
 
 constexpr int kWarpSlots = kLanes * kItems;
-constexpr int kMaxTileThreads = 512;
+
+// A thread that holds kItems 64-bit keys needs twice the registers.
+constexpr int max_tile_threads(int key_bytes) { return key_bytes == 8 ? 512 : 1024; }
+template <class Key>
+constexpr int kMaxTileThreads = max_tile_threads(sizeof(Key));
 
 // The bits that number `count` things.
 constexpr int bits_for(int64_t count) { return count <= 1 ? 0 : 1 + bits_for((count + 1) / 2); }
@@ -54,8 +58,8 @@ struct TileShape {
 inline int block_capacity(int key_bytes) {
   constexpr int kReservedBytes = 2048;  // Row addresses, gaps and static variables.
   const int bytes = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - kReservedBytes;
-  const int warp_bytes = skew(kWarpSlots) * (key_bytes + sizeof(uint32_t));
-  return std::min(kMaxTileThreads / kLanes, bytes / warp_bytes) * kWarpSlots;
+  const int warp_bytes = skew(kWarpSlots) * (key_bytes + sizeof(uint16_t));
+  return std::min(max_tile_threads(key_bytes) / kLanes, bytes / warp_bytes) * kWarpSlots;
 }
 
 // The part of a batch that one block holds: `length` elements each of `rows` rows.
@@ -64,7 +68,7 @@ struct Tile {
   const Extent& batch;
   int64_t first_row;
   int rows, length;
-  const void** addresses;
+  void** addresses;
 
   __device__ Tile(const TileShape& tile_shape, const Extent& all_rows, int64_t index,
                   int row_length, void* shared)
@@ -73,7 +77,7 @@ struct Tile {
         first_row(index * shape.rows),
         rows(int(min(int64_t(shape.rows), shape.batch_rows - first_row))),
         length(row_length),
-        addresses(static_cast<const void**>(shared)) {}
+        addresses(static_cast<void**>(shared)) {}
 
   template <class T>
   __device__ T* cells() const {
@@ -83,7 +87,7 @@ struct Tile {
   // Fills `cells` from the rows of `from`, beginning at their element `first`. Ends in a barrier.
   template <class T>
   __device__ __forceinline__ void load(T* cells, const Rows& from, int64_t first = 0) const {
-    walk<const T>(
+    walk<T>(
         from, first,
         [](const T* element, bool exists, uint32_t, uint32_t) {
           return exists ? __ldg(element) : T(0);
@@ -105,8 +109,6 @@ struct Tile {
   }
 
  private:
-  static constexpr int kInFlight = 16;
-
   // Reads and then writes every element, with neighbouring lanes at neighbouring addresses.
   template <class T, class Read, class Write>
   __device__ __forceinline__ void walk(const Rows& tensor, int64_t first, Read read,
@@ -119,8 +121,20 @@ struct Tile {
     } else if (width >= kItems && interleaved(batch, tensor)) {
       walk_one_row<false>(data, tensor, thread % shape.rows, thread / shape.rows, width / kItems,
                           tensor.stride, read, write);
+    } else if (batch.rank == 1 && tensor.stride == 1 && tensor.outer.step[0] == length) {
+      T* const origin = pinned(data + first_row * length);
+      walk_in_order(false, read, write, [&](int i, uint32_t, uint32_t) { return origin + i; });
     } else {
-      walk_any(data, tensor, read, write);
+      __syncthreads();
+#pragma unroll 1
+      for (int row = thread; row < rows; row += blockDim.x) {
+        addresses[row] = data + row_offset(batch, tensor, first_row + row);
+      }
+      __syncthreads();
+      walk_in_order(interleaved(batch, tensor), read, write,
+                    [&](int, uint32_t row, uint32_t position) {
+                      return pinned(static_cast<T*>(addresses[row]) + position * tensor.stride);
+                    });
     }
   }
 
@@ -134,55 +148,57 @@ struct Tile {
     T* from = pinned(data + row_offset(batch, tensor, first_row + row) + position * stride);
     T* to = from;
     const uint32_t start = shape.start(row), cell = start + skew(position);
-    const int left = length - position;
     const auto next = [hop = step * stride](T* element) {
       return kConstantStep ? element + hop : pinned(element + hop);
     };
-    std::remove_const_t<T> values[kItems];
+    constexpr int kInFlight = kConstantStep ? kItems : kItems / 2;
+#pragma unroll 1
+    for (int done = 0; done < kItems; done += kInFlight) {
+      const int left = length - position - done * step;
+      const auto cell_of = [&](int k) { return cell + skew((done + k) * step); };
+      T values[kInFlight];
 #pragma unroll
-    for (int k = 0; k < kItems; ++k, from = next(from)) {
-      values[k] = read(from, k * step < left, start, cell + skew(k * step));
-    }
+      for (int k = 0; k < kInFlight; ++k, from = next(from)) {
+        values[k] = read(from, k * step < left, start, cell_of(k));
+      }
 #pragma unroll
-    for (int k = 0; k < kItems; ++k, to = next(to)) {
-      write(to, k * step < left, cell + skew(k * step), values[k]);
+      for (int k = 0; k < kInFlight; ++k, to = next(to)) {
+        write(to, k * step < left, cell_of(k), values[k]);
+      }
     }
   }
 
-  template <class T, class Read, class Write>
-  __device__ __forceinline__ void walk_any(T* data, const Rows& tensor, Read read,
-                                           Write write) const {
-    __syncthreads();
-#pragma unroll 1
-    for (int row = threadIdx.x; row < rows; row += blockDim.x) {
-      addresses[row] = data + row_offset(batch, tensor, first_row + row);
-    }
-    __syncthreads();
-    // Element i is in line i / inner, a row or a column. The reciprocal is exact for any tile.
-    const uint32_t by_column = interleaved(batch, tensor);
-    const uint32_t count = rows * length, inner = by_column ? rows : length;
-    const uint32_t reciprocal = (0x7fffffffu + inner) / inner;
+  // The threads take the tile's elements in turn, row by row or column by column. The i-th is at
+  // address_of(i, row, position).
+  template <class Read, class Write, class AddressOf>
+  __device__ __forceinline__ void walk_in_order(uint32_t by_column, Read read, Write write,
+                                                AddressOf address_of) const {
+    using Pointer = decltype(address_of(0, 0, 0));
+    constexpr int kInFlight = 16;
+    // Element i is in line i / inner. The reciprocal is exact for the counts of any tile.
+    const int count = rows * length;
+    const uint32_t inner = by_column ? rows : length, reciprocal = (0x7fffffffu + inner) / inner;
     const uint32_t row_of_line = by_column ? -inner : 1, position_of_line = by_column ? 1 : -inner;
-    const int64_t stride_bytes = tensor.stride * sizeof(T);
 #pragma unroll 1
-    for (uint32_t base = threadIdx.x; base < count; base += kInFlight * blockDim.x) {
-      T* elements[kInFlight];
+    for (int first = threadIdx.x / kLanes * kLanes * kInFlight + threadIdx.x % kLanes;
+         first < count; first += kInFlight * blockDim.x) {
+      Pointer elements[kInFlight];
       uint32_t cells[kInFlight];
-      std::remove_const_t<T> values[kInFlight];
+      decltype(read(Pointer(), true, 0, 0)) values[kInFlight];
+      const int left = count - first;
 #pragma unroll
       for (int k = 0; k < kInFlight; ++k) {
-        const uint32_t i = min(base + k * blockDim.x, count - 1),
-                       line = __umulhi(2 * i, reciprocal);
+        const uint32_t i = min(first + k * kLanes, count - 1), line = __umulhi(2 * i, reciprocal);
         const uint32_t row = line * row_of_line + i * by_column;
         const uint32_t position = line * position_of_line + i * (1 - by_column);
         const uint32_t start = shape.start(row);
-        elements[k] = pinned((T*)((char*)addresses[row] + position * stride_bytes));
+        elements[k] = address_of(first + k * kLanes, row, position);
         cells[k] = start + skew(position);
-        values[k] = read(elements[k], true, start, cells[k]);
+        values[k] = read(elements[k], k * kLanes < left, start, cells[k]);
       }
 #pragma unroll
       for (int k = 0; k < kInFlight; ++k) {
-        if (base + k * blockDim.x < count) write(elements[k], true, cells[k], values[k]);
+        if (k * kLanes < left) write(elements[k], true, cells[k], values[k]);
       }
     }
   }
