@@ -20,7 +20,28 @@ struct Pool {
   TIEBREAK_HD int32_t size() const { return end - begin; }
 };
 
-enum class Side { Left, Right };
+template <class Block>
+struct Adjacent {
+  Block low, high;
+};
+
+// By value: choosing between references would keep the blocks out of a GPU's registers.
+template <class Block>
+TIEBREAK_HD Adjacent<Block> in_order(Block near, Block far, bool far_is_left) {
+  Adjacent<Block> pair{near, far};
+  if (far_is_left) pair = {far, near};
+  return pair;
+}
+
+// The work of joining two solved runs, which together are [begin, end).
+struct Bridge {
+  int32_t begin;
+  int32_t seed;  // Where the growing block starts: at first, where the second run does.
+  int32_t end;
+  int32_t open_sides = 1;  // How many of its neighbours may be out of order with it, left first.
+
+  TIEBREAK_HD bool is_done() const { return open_sides == 0; }
+};
 
 // The blocks of a sorted row, in arrays with one cell for each position. soft_models.h says what a
 // Model provides. Threads may work on disjoint runs at the same time.
@@ -37,7 +58,11 @@ struct Chain {
 
   TIEBREAK_HD bool starts_block(int32_t position) const { return links[position] >= position; }
   TIEBREAK_HD Block starting_at(int32_t begin) const { return load(begin, links[begin] + 1); }
-  TIEBREAK_HD Block ending_at(int32_t end) const { return load(links[end - 1], end); }
+
+  TIEBREAK_HD Block neighbour(const Block& block, bool left) const {
+    const int32_t far = links[left ? block.begin - 1 : block.end];
+    return load(left ? far : block.end, left ? block.begin : far + 1);
+  }
 
   // Marks a block's start as absorbed. The block that absorbs it must be stored afterwards.
   TIEBREAK_HD void retire(int32_t begin) const { links[begin] = -1; }
@@ -48,48 +73,41 @@ struct Chain {
     sums[block.begin] = block.sum;
   }
 
-  // Whether `core` is out of order with the block on one side of it, in a run that ends at `limit`.
-  template <Side kSide>
-  TIEBREAK_HD bool is_violated(const Block& core, int32_t limit) const {
-    if (kSide == Side::Left) {
-      return core.begin > limit && model.violates(ending_at(core.begin), core);
-    }
-    return core.end < limit && model.violates(core, starting_at(core.end));
-  }
-
   // Solves the run [begin, end), which must not be empty, from scratch.
   TIEBREAK_HD void solve(int32_t begin, int32_t end) const {
     Block top = single(begin);
-    while (true) {
-      if (is_violated<Side::Left>(top, begin)) {
-        top = pool(ending_at(top.begin), top);
+    while (top.end < end) {
+      Block below = top;
+      top = single(top.end);
+      if (!model.violates(below, top)) {
+        store(below);
         continue;
       }
-      store(top);
-      if (top.end == end) return;
-      top = single(top.end);
+      do {
+        top = pool(below, top);
+      } while (top.begin > begin && model.violates(below = neighbour(top, true), top));
     }
+    store(top);
   }
 
-  struct Progress {
-    int32_t seed;  // Where the block now starts.
-    bool solved;
-  };
-
-  // Lets the block at `seed` absorb its violators within [begin, end), where the blocks on each
-  // side of it are in order among themselves. To join two solved runs, seed it where the second
-  // begins. It stops after `budget` blocks, and can go on from the seed that it returns.
-  TIEBREAK_HD Progress bridge(int32_t begin, int32_t seed, int32_t end,
-                              int32_t budget = INT32_MAX) const {
-    Block core = starting_at(seed);
-    int32_t absorbed = 0;
-    for (; absorbed < budget; ++absorbed) {
-      const bool left = is_violated<Side::Left>(core, begin);
-      if (!left && !is_violated<Side::Right>(core, end)) break;
-      core = pool(left ? ending_at(core.begin) : core, left ? core : starting_at(core.end));
+  // Works on a bridge until it is done, or for this many comparisons.
+  TIEBREAK_HD Bridge advance(Bridge bridge, int32_t budget = INT32_MAX) const {
+    Block core = starting_at(bridge.seed);
+    // One path for both sides keeps the threads of a warp together.
+    for (bool left = true; !bridge.is_done() && budget > 0; --budget) {
+      if (left ? core.begin > bridge.begin : core.end < bridge.end) {
+        const auto [low, high] = in_order(core, neighbour(core, left), left);
+        if (model.violates(low, high)) {
+          core = pool(low, high);
+          bridge.open_sides = 2;
+          continue;
+        }
+      }
+      left = !left;
+      --bridge.open_sides;
     }
-    if (absorbed > 0) store(core);
-    return {core.begin, absorbed < budget};
+    store(core);
+    return {bridge.begin, core.begin, bridge.end, bridge.is_done() ? 0 : 2};
   }
 
  private:

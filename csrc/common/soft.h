@@ -87,6 +87,7 @@ class Pullback {
   };
 
   TIEBREAK_HD Level level(const Block& block) const {
+    if (block.size() == 1) return {block.sum.total, 1};
     const double mean = block.sum.total / block.sum.weight;
     if (!(kKl && rank_)) return {mean, 1};
     return {mean, units_.mean_rank(block) * block.size() / block.sum.weight};

@@ -162,7 +162,9 @@ struct SortKl : SortUnits {
   };
   using Block = Pool<Sum>;
 
-  explicit SortKl(const Soft& op) : SortUnits(op, 1) {}
+  double step_loss;  // 1 - exp(-step)
+
+  explicit SortKl(const Soft& op) : SortUnits(op, 1), step_loss(-std::expm1(-step)) {}
 
   TIEBREAK_HD static Sum sum_of(double) { return {1, 0}; }
 
@@ -179,15 +181,20 @@ struct SortKl : SortUnits {
 
   TIEBREAK_HD Block join(const Block& low, const Block& high) const {
     const Sum a = low.sum, b = high.sum;
-    const double gap = high.anchor - low.anchor, steps = low.size() * step;
-    const bool steep = gap >= steps;
-    // exp(-gap) and exp(-steps), by way of their difference.
-    const double greater = std::exp(steep ? -steps : -gap);
-    const double difference = -greater * std::expm1(-std::fabs(gap - steps));
-    const double by_gap = steep ? greater - difference : greater;
-    const double by_steps = steep ? greater : greater - difference;
-    const double surplus = by_steps * b.surplus + (steep ? difference : -difference) * b.weight;
-    return {low.begin, high.end, low.anchor, {a.weight + by_gap * b.weight, a.surplus + surplus}};
+    // What is left of a term of `high` and what it loses, each to full precision, across the gap.
+    const double gap = high.anchor - low.anchor;
+    double kept, lost;
+    if (gap < 1) {
+      lost = -std::expm1(-gap);
+      kept = 1 - lost;
+    } else {
+      kept = std::exp(-gap);
+      lost = 1 - kept;
+    }
+    // And what it loses across the steps of `low`, by the geometric series.
+    const double lost_by_steps = step_loss * (a.weight + a.surplus);
+    const double surplus = (1 - lost_by_steps) * b.surplus + (lost - lost_by_steps) * b.weight;
+    return {low.begin, high.end, low.anchor, {a.weight + kept * b.weight, a.surplus + surplus}};
   }
 
   TIEBREAK_HD double level(const Block& block) const {

@@ -16,7 +16,7 @@ template <class Chain>
 void bridge_runs(const Chain chain, int32_t begin, int32_t end, int32_t width) {
   for (; width < end - begin; width *= 2) {
     for (int32_t first = begin; first < end - width; first += 2 * width) {
-      chain.bridge(first, first + width, std::min(first + 2 * width, end));
+      chain.advance({first, first + width, std::min(first + 2 * width, end)});
     }
   }
 }

@@ -1,5 +1,7 @@
 // Soft sort and soft rank on CUDA. Rows that fit in shared memory are sorted, pooled and written by
 // one kernel. Longer ones go through run(Sort), are pooled tile by tile, and bridged across tiles.
+#include <vector>
+
 #include "common/key.h"
 #include "cuda/soft_order.cuh"
 #include "cuda/soft_pool.cuh"
@@ -38,20 +40,23 @@ __global__ __launch_bounds__(kMaxThreads) void solve_rows(const __grid_constant_
   using Io = Elements<Value>;
   using Key = typename Io::Bits;
   const Tile tile(tiling);
-  SharedArrays shared(tiling);
+  SharedMemory shared(tile);
   auto* sums = shared.take<typename Model::Sum>();
   Value* values = shared.take<Value>();
   Value* ranks = Model::kRanks ? shared.take<Value>() : nullptr;
   int32_t* links = shared.take<int32_t>();
   uint16_t* order = shared.take<uint16_t>();
+  const TileRows x = shared.locate(op.x), y = shared.locate(op.y), plan = shared.locate(op.plan);
+  __syncthreads();
 
   // Until the sort is done, the chain's arrays hold keys.
   const KeyMap<Key> map(sizeof(Value) == 8 ? DType::F64 : DType::F32, op.descending);
   Key* keys = reinterpret_cast<Key*>(values);
-  tile.fetch_cells([&](const Cell& cell) { return Io::fetch(op.x, tile.offset(op.x, cell)); },
-                   [&](const Cell& cell, Key bits) {
-                     keys[cell.index()] = map(bit_cast<Key>(Io::decode(bits, op.x.dtype)));
-                   });
+  tile.fetch_cells(
+      [&](const Cell& cell) { return Io::fetch(op.x, x.offset(cell.slot, cell.position)); },
+      [&](const Cell& cell, Key bits) {
+        keys[cell.index()] = map(bit_cast<Key>(Io::decode(bits, op.x.dtype)));
+      });
   __syncthreads();
   sort_slots<Key>(tile, {keys, order},
                   {reinterpret_cast<Key*>(sums), reinterpret_cast<uint16_t*>(links)});
@@ -73,16 +78,15 @@ __global__ __launch_bounds__(kMaxThreads) void solve_rows(const __grid_constant_
     if (Model::kRanks) {
       ranks[cell.base + index] = outcome.result;
     } else {
-      Io::write(op.y, tile.offset(op.y, cell), outcome.result);
+      Io::write(op.y, y.offset(cell.slot, cell.position), outcome.result);
     }
-    if (auto* plan = static_cast<PlanEntry*>(op.plan.data)) {
-      plan[tile.offset(op.plan, cell)] = outcome.entry;
-    }
+    if (op.plan.data) plan_entry(plan, cell.slot, p) = outcome.entry;
   });
   if (Model::kRanks) {
     __syncthreads();
-    tile.for_cells(
-        [&](const Cell& cell) { Io::write(op.y, tile.offset(op.y, cell), ranks[cell.index()]); });
+    tile.for_cells([&](const Cell& cell) {
+      Io::write(op.y, y.offset(cell.slot, cell.position), ranks[cell.index()]);
+    });
   }
 }
 
@@ -123,7 +127,8 @@ __device__ void bridge_tiles(const Tile& tile, const Chain& chain, Seam* seams) 
     }
     if (broadcast(arrivals, 0) == 0) return;
     const int end = min(min(middle + width, tiles) * pitch, int(tile.tiling.shape.length));
-    const auto core = chain.starting_at(bridge_together(chain, first * pitch, middle * pitch, end));
+    const Bridge bridge{first * pitch, middle * pitch, end};
+    const auto core = chain.starting_at(finish_together(chain, bridge, kPatience));
     for (int t = core.begin / pitch + 1 + threadIdx.x; t <= (core.end - 1) / pitch;
          t += blockDim.x) {
       seams[t].begin = core.begin;
@@ -133,11 +138,11 @@ __device__ void bridge_tiles(const Tile& tile, const Chain& chain, Seam* seams) 
 }
 
 template <class Model, class Value>
-__global__ __launch_bounds__(kMaxThreads / 2) void pool_long_rows(
+__global__ __launch_bounds__(kMaxThreads / 2, 2) void pool_long_rows(
     const __grid_constant__ Tiling tiling, const __grid_constant__ LongRows<Model, Value> rows) {
   using Io = Elements<Value>;
   const Tile tile(tiling);
-  SharedArrays shared(tiling);
+  SharedMemory shared(tile);
   auto* sums = shared.take<typename Model::Sum>();
   Value* values = shared.take<Value>();
   Chain<Model, Value> local{rows.chains.model, values, shared.take<int32_t>(), sums};
@@ -160,69 +165,113 @@ __global__ __launch_bounds__(kMaxThreads / 2) void pool_long_rows(
   bridge_tiles(tile, rows.chain_at(row_offset), rows.seams + (blockIdx.x - tile.number));
 }
 
-// One thread for each position, and blockIdx.y for the chunks' positions in turn.
+// The blocks along y share one tile.
 template <class Model, class Value>
 __global__ void write_long_rows(const __grid_constant__ Soft op,
                                 const __grid_constant__ Tiling tiling,
                                 const __grid_constant__ LongRows<Model, Value> rows) {
   const Tile tile(tiling);
-  const int p = tile.origin + blockIdx.y * blockDim.x + threadIdx.x;
-  if (p >= op.shape.length) return;
+  SharedMemory shared(tile);
+  const TileRows y = shared.locate(op.y), plan = shared.locate(op.plan);
+  __syncthreads();
   const int64_t row_offset = tile.first_row * op.shape.length;
   const auto chain = rows.chain_at(row_offset);
-  const int index = rows.order[row_offset + p];
   const Seam before = rows.seams[blockIdx.x];
   const Seam after = tile.number + 1 < tiling.tiles_per_row ? rows.seams[blockIdx.x + 1] : Seam{};
-  int start = min(p, chain.links[p]);
-  if (p < before.end) start = before.begin;
-  if (p >= after.begin && p < after.end) start = after.begin;
-  const auto outcome = outcome_at(op, chain, p, start, index);
-  Elements<Value>::write(op.y, tile.offset(op.y, 0, Model::kRanks ? index : p), outcome.result);
-  if (auto* plan = static_cast<PlanEntry*>(op.plan.data)) {
-    plan[tile.offset(op.plan, 0, p)] = outcome.entry;
+  for (int i = blockIdx.y * blockDim.x + threadIdx.x; i < tile.length;
+       i += gridDim.y * blockDim.x) {
+    const int p = tile.origin + i, index = rows.order[row_offset + p];
+    int start = min(p, chain.links[p]);
+    if (p < before.end) start = before.begin;
+    if (p >= after.begin && p < after.end) start = after.begin;
+    const auto outcome = outcome_at(op, chain, p, start, index);
+    Elements<Value>::write(op.y, y.offset(0, Model::kRanks ? index : p), outcome.result);
+    if (op.plan.data) plan_entry(plan, 0, p) = outcome.entry;
   }
-}
-
-Rows contiguous(void* data, DType dtype, const RowShape& shape) {
-  Rows rows{data, dtype, 1, {}};
-  int64_t step = shape.length;
-  for (int d = shape.batch.rank - 1; d >= 0; --d) {
-    rows.outer.step[d] = step;
-    step *= shape.batch.size[d];
-  }
-  return rows;
 }
 
 template <class Model, class Value>
-void solve_long_rows(const Soft& op, const Model& model, const Tiling& tiling, Runtime& runtime) {
+void solve_long_rows(const Soft& op, const Model& model, Runtime& runtime) {
   using Sum = typename Model::Sum;
-  const int64_t count = op.shape.batch.count() * op.shape.length;
-  Value* values = scratch<Value>(runtime, count);
-  void* sorted = size_of(op.x.dtype) == 2 ? scratch<uint16_t>(runtime, count) : (void*)values;
+  const Tiling tiling(op.shape, op.x, kCellBytes<Model, Value>);
+  const int64_t row_count = op.shape.batch.count(), count = row_count * op.shape.length;
+  const Rows sorted = sorting::scratch_rows(op.shape, row_count, op.x.dtype, runtime);
+  const Rows order = sorting::scratch_rows(op.shape, row_count, DType::I32, runtime);
+  Value* values =
+      size_of(op.x.dtype) == 2 ? scratch<Value>(runtime, count) : static_cast<Value*>(sorted.data);
   const LongRows<Model, Value> rows{
-      contiguous(sorted, op.x.dtype, op.shape),
-      scratch<int32_t>(runtime, count),
+      sorted,
+      static_cast<int32_t*>(order.data),
       values,
       {model, values, scratch<int32_t>(runtime, count), scratch<Sum>(runtime, count)},
       scratch<Seam>(runtime, tiling.tiles())};
   check(cudaMemsetAsync(rows.seams, 0, tiling.tiles() * sizeof(Seam), stream_of(runtime)));
-  run(Sort{op.shape, op.x, rows.sorted, contiguous(rows.order, DType::I32, op.shape),
-           op.descending},
-      runtime);
-  const size_t shared_bytes = tiling.cells() * (sizeof(Sum) + sizeof(Value) + sizeof(int32_t));
+  run(Sort{op.shape, op.x, sorted, order, op.descending}, runtime);
+  const size_t shared_bytes = tiling.shared_bytes(sizeof(Sum) + sizeof(Value) + sizeof(int32_t));
   launch(pool_long_rows<Model, Value>, runtime, tiling.tiles(), tiling.threads(), shared_bytes,
          tiling, rows);
-  launch(write_long_rows<Model, Value>, runtime, dim3(tiling.tiles(), kChunk), tiling.threads(), 0,
-         op, tiling, rows);
+  const unsigned shares = tiling.tiles() < 256 ? kChunk : 1;  // Few tiles would not fill the GPU.
+  launch(write_long_rows<Model, Value>, runtime, dim3(tiling.tiles(), shares), tiling.threads(),
+         tiling.shared_bytes(0), op, tiling, rows);
 }
+
+// Lends each pass over a part of the batch the scratch of the one before, which stream order
+// allows.
+class Passes final : public Runtime {
+ public:
+  explicit Passes(Runtime& runtime) : runtime_(runtime) {}
+
+  // Calls body(part) for parts of a batch that are small enough, or single rows.
+  template <class Body>
+  void split(const Soft& op, const Body& body, int dim = 0) {
+    constexpr int64_t kMaxElements = 1 << 26;
+    const int64_t elements = op.shape.batch.count() * op.shape.length;
+    if (elements <= kMaxElements || dim == op.shape.batch.rank) {
+      used_ = 0;
+      return body(op);
+    }
+    const int64_t size = op.shape.batch.size[dim];
+    const int64_t step = std::max<int64_t>(1, kMaxElements / (elements / size));
+    for (int64_t first = 0; first < size; first += step) {
+      Soft part = op;
+      part.shape.batch.size[dim] = std::min(step, size - first);
+      for (Rows* rows : {&part.x, &part.y, &part.plan}) {
+        if (!rows->data) continue;
+        const int64_t offset = first * rows->outer.step[dim];
+        rows->data = static_cast<char*>(rows->data) + offset * size_of(rows->dtype);
+      }
+      split(part, body, dim + 1);
+    }
+  }
+
+  void* scratch(size_t bytes) override {
+    if (used_ == lent_.size()) lent_.push_back({nullptr, 0});
+    auto& [memory, size] = lent_[used_++];
+    if (size < bytes) memory = runtime_.scratch(size = bytes);
+    return memory;
+  }
+
+  int threads() const override { return runtime_.threads(); }
+  void run(int count, const std::function<void(int)>& task) override { runtime_.run(count, task); }
+  void* stream() const override { return runtime_.stream(); }
+
+ private:
+  Runtime& runtime_;
+  std::vector<std::pair<void*, size_t>> lent_;
+  size_t used_ = 0;
+};
 
 template <class Model, class Value>
 void solve(const Soft& op, const Model& model, Runtime& runtime) {
   constexpr int kBytes = kCellBytes<Model, Value>;
   const Tiling tiling(op.shape, op.x, kBytes);
-  if (!tiling.holds_rows()) return solve_long_rows<Model, Value>(op, model, tiling, runtime);
-  launch(solve_rows<Model, Value>, runtime, tiling.tiles(), tiling.threads(),
-         tiling.cells() * kBytes, op, tiling, model);
+  if (tiling.holds_rows()) {
+    launch(solve_rows<Model, Value>, runtime, tiling.tiles(), tiling.threads(),
+           tiling.shared_bytes(kBytes), op, tiling, model);
+  } else {
+    Passes passes(runtime);
+    passes.split(op, [&](const Soft& part) { solve_long_rows<Model, Value>(part, model, passes); });
+  }
 }
 
 }  // namespace

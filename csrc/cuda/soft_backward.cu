@@ -33,9 +33,15 @@ struct Ends {
   typename Pullback<kKl>::Level last_level;  // Of the block of its last start.
 };
 
+// What a position keeps between the sums and the gradients.
+template <bool kKl>
+union Note {
+  typename Pullback<kKl>::Level level;  // If it starts a block, where its weight is 1.
+  double weight;
+};
+
 template <bool kKl, class Value>
-constexpr int kCellBytes =
-    sizeof(typename Pullback<kKl>::Level) + 2 * sizeof(Value) + sizeof(PlanEntry);
+constexpr int kCellBytes = sizeof(Note<kKl>) + 2 * sizeof(Value) + sizeof(PlanEntry);
 
 // A tile's part of the plan, of x and of the upstream gradient, in shared memory. Whole rows are
 // held as they are, to coalesce. A stretch of a long row is gathered into sorted order.
@@ -47,21 +53,37 @@ struct Operands {
   bool rank;
   Value *x, *upstream;
   PlanEntry* plan;
+  TileRows saved_plan, grad_x;
 
-  __device__ Operands(const SoftBackward& op, const Tile& tile, SharedArrays& shared)
+  __device__ Operands(const SoftBackward& op, const Tile& tile, SharedMemory& shared)
       : tile(tile),
         rank(op.forward.rank),
         x(shared.take<Value>()),
         upstream(shared.take<Value>()),
-        plan(shared.take<PlanEntry>()) {
-    const Rows& saved = op.forward.plan;
+        plan(shared.take<PlanEntry>()),
+        saved_plan(shared.locate(op.forward.plan)),
+        grad_x(shared.locate(op.grad_x)) {
+    const TileRows input = shared.locate(op.forward.x), grad_y = shared.locate(op.grad_y);
+    __syncthreads();
     tile.fetch_cells(
         [&](const Cell& cell) {
-          return static_cast<const PlanEntry*>(saved.data)[tile.offset(saved, cell)];
+          return plan_entry(saved_plan, cell.slot, tile.origin + cell.position);
         },
         [&](const Cell& cell, PlanEntry entry) { plan[cell.index()] = entry; });
-    load(op.grad_y, rank, upstream);
-    if (kKl) load(op.forward.x, true, x);
+    struct Fetched {
+      typename Io::Bits x, upstream;
+    };
+    tile.fetch_cells(
+        [&](const Cell& cell) {
+          const int index = input_index(cell),
+                    of_result = rank ? index : tile.origin + cell.position;
+          return Fetched{kKl ? Io::fetch(input.rows, input.offset(cell.slot, index)) : 0,
+                         Io::fetch(grad_y.rows, grad_y.offset(cell.slot, of_result))};
+        },
+        [&](const Cell& cell, const Fetched& fetched) {
+          if (kKl) x[cell.index()] = Io::decode(fetched.x, op.grad_x.dtype);
+          upstream[cell.index()] = Io::decode(fetched.upstream, op.grad_x.dtype);
+        });
     __syncthreads();
   }
 
@@ -85,27 +107,24 @@ struct Operands {
   }
 
   // Extends `piece` over the thread's chunk and returns what is open after it. It calls
-  // close(piece) before each start, and note(k, weight) for each position of the chunk.
+  // close(piece) before each start, and note(p, weight) for every other position.
   template <class Close, class Note>
   __device__ Piece<kKl> sweep(const Pullback<kKl>& pullback, Piece<kKl> piece, const Close& close,
                               const Note& note) const {
     const int end = tile.has_chunk() ? tile.chunk_end() : 0;
-#pragma unroll
-    for (int k = 0; k < kChunk; ++k) {
-      const int p = tile.chunk.position + k;
-      if (p >= end) break;
+#pragma unroll 1
+    for (int p = tile.chunk.position; p < end; ++p) {
       const Value value = kKl ? x[input_cell(p)] : 0;
       const auto single = pullback.single(tile.origin + p, value, upstream_at(p));
       const bool starts = starts_block(p);
-      double weight = 1;
       if (starts) close(piece);
       if (starts || piece.empty()) {
         piece = {single, starts};
       } else {
-        weight = pullback.weight(piece.block, value);
+        const double weight = pullback.weight(piece.block, value);
         piece.block = pullback.join(piece.block, single, weight);
+        note(p, weight);
       }
-      note(k, weight);
     }
     return piece;
   }
@@ -117,16 +136,6 @@ struct Operands {
         own, carry, [&](const auto& a, const auto& b) { return follow(pullback, a, b); });
     return tile.chunk.position == 0 ? carry : before;
   }
-
- private:
-  __device__ void load(const Rows& rows, bool in_input_order, Value* to) const {
-    tile.fetch_cells(
-        [&](const Cell& cell) {
-          const int index = in_input_order ? input_index(cell) : tile.origin + cell.position;
-          return Io::fetch(rows, tile.offset(rows, cell.slot, index));
-        },
-        [&](const Cell& cell, auto bits) { to[cell.index()] = Io::decode(bits, rows.dtype); });
-  }
 };
 
 template <bool kKl, class Value>
@@ -135,7 +144,7 @@ __global__ __launch_bounds__(kMaxThreads / 2) void sum_ends(const __grid_constan
                                                             const Pullback<kKl> pullback,
                                                             Ends<kKl>* all_ends) {
   const Tile tile(tiling);
-  SharedArrays shared(tiling);
+  SharedMemory shared(tile);
   const Operands<kKl, Value> operands(op, tile, shared);
   Ends<kKl>& ends = all_ends[blockIdx.x];
   const auto close = [&](const Piece<kKl>& piece) {
@@ -179,49 +188,46 @@ __global__ __launch_bounds__(kMaxThreads) void pull_back(const __grid_constant__
                                                          const Ends<kKl>* all_ends) {
   using Level = typename Pullback<kKl>::Level;
   const Tile tile(tiling);
-  SharedArrays shared(tiling);
-  Level* levels = shared.take<Level>() + tile.chunk.base;  // At the start of each block.
+  SharedMemory shared(tile);
+  Note<kKl>* notes = shared.take<Note<kKl>>() + tile.chunk.base;
   const Operands<kKl, Value> operands(op, tile, shared);
 
   const Ends<kKl>* ends = all_ends ? all_ends + blockIdx.x : nullptr;
   const Piece<kKl> before = operands.open_before(pullback, ends ? ends->carry : Piece<kKl>{});
   const auto close = [&](const Piece<kKl>& piece) {
     const int start = piece.block.begin - tile.origin;
-    if (!piece.empty() && start >= 0) levels[start] = pullback.level(piece.block);
+    if (!piece.empty() && start >= 0) notes[start].level = pullback.level(piece.block);
   };
-  double weights[kChunk];
-  const Piece<kKl> open =
-      operands.sweep(pullback, before, close, [&](int k, double weight) { weights[k] = weight; });
+  const Piece<kKl> open = operands.sweep(pullback, before, close, [&](int p, double weight) {
+    if (kKl) notes[p].weight = weight;
+  });
   if (tile.has_chunk() && tile.chunk_end() == tile.length) {
     const int start = open.block.begin - tile.origin;
-    if (start >= 0) levels[start] = ends ? ends->last_level : pullback.level(open.block);
+    if (start >= 0) notes[start].level = ends ? ends->last_level : pullback.level(open.block);
   }
   __syncthreads();
 
   // Each gradient takes the place of its element of x.
   if (tile.has_chunk()) {
-    const Rows& plan = op.forward.plan;
-    const bool spoiled =
-        !static_cast<const PlanEntry*>(plan.data)[tile.offset(plan, tile.chunk.slot, 0)]
-             .starts_block();
+    const bool spoiled = !plan_entry(operands.saved_plan, tile.chunk.slot, 0).starts_block();
     Level level{};
     if (!before.empty()) {
       const int start = before.block.begin;
-      level = start >= tile.origin ? levels[start - tile.origin]
+      level = start >= tile.origin ? notes[start - tile.origin].level
                                    : ends[start / tiling.pitch() - tile.number].last_level;
     }
-#pragma unroll
-    for (int k = 0; k < kChunk; ++k) {
-      const int p = tile.chunk.position + k;
-      if (p >= tile.length) break;
-      if (operands.starts_block(p)) level = levels[p];
-      const double gradient = pullback.gradient(level, weights[k], operands.upstream_at(p));
+#pragma unroll 1
+    for (int p = tile.chunk.position; p < tile.chunk_end(); ++p) {
+      const bool starts = operands.starts_block(p);
+      if (starts) level = notes[p].level;
+      const double weight = kKl && !starts ? notes[p].weight : 1;
+      const double gradient = pullback.gradient(level, weight, operands.upstream_at(p));
       operands.x[operands.input_cell(p)] = spoiled ? Value(NAN) : Value(gradient);
     }
   }
   __syncthreads();
   tile.for_cells([&](const Cell& cell) {
-    const int64_t offset = tile.offset(op.grad_x, cell.slot, operands.input_index(cell));
+    const int64_t offset = operands.grad_x.offset(cell.slot, operands.input_index(cell));
     Elements<Value>::write(op.grad_x, offset, operands.x[cell.index()]);
   });
 }
@@ -230,7 +236,7 @@ template <class Value, bool kKl>
 void differentiate(const SoftBackward& op, const Pullback<kKl>& pullback, Runtime& runtime) {
   constexpr int kBytes = kCellBytes<kKl, Value>;
   const Tiling tiling(op.forward.shape, op.forward.x, kBytes);
-  const size_t shared_bytes = tiling.cells() * kBytes;
+  const size_t shared_bytes = tiling.shared_bytes(kBytes);
   Ends<kKl>* ends = nullptr;
   if (!tiling.holds_rows()) {
     ends = scratch<Ends<kKl>>(runtime, tiling.tiles());

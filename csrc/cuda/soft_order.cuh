@@ -55,7 +55,7 @@ __device__ void merge_chunk(const Tile& tile, int width, const Ordering<Key>& fr
   const int a_plus_b = first + middle;
   int a = max(begin, a_plus_b - end);
   for (int high = min(first, middle); a < high;) {
-    const int probe = (a + high) / 2;
+    const int probe = (a + high) >> 1;
     if (from.keys[probe] <= from.keys[a_plus_b - 1 - probe]) {
       a = probe + 1;
     } else {
@@ -70,7 +70,9 @@ __device__ void merge_chunk(const Tile& tile, int width, const Ordering<Key>& fr
 #pragma unroll
   for (int k = 0; k < kChunk; ++k) {
     const bool takes_b = b < end && (a >= middle || key_b < key_a);
-    const int source = takes_b ? b++ : a++;
+    const int source = takes_b ? b : a;
+    b += takes_b;
+    a = a_plus_b + k + 1 - b;
     keys[k] = takes_b ? key_b : key_a;
     order[k] = from.order[source];
     const Key next = from.keys[source + 1];

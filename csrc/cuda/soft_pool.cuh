@@ -6,59 +6,70 @@
 
 namespace tiebreak::cuda::soft {
 
-// Grows the block at `seed` towards `limit` by whole chunks, for as long as the block beyond each
-// chunk violates it too. Returns its new start. The block's threads call it together.
-template <Side kSide, class Chain>
-__device__ int leap(const Chain& chain, int seed, int limit) {
+// How many comparisons a thread makes before the block thinks of taking over. It is enough to
+// finish the chunk at which a leap stops.
+constexpr int kPatience = 16;
+
+// Grows a bridge on one side by whole chunks, for as long as the block beyond each chunk is out of
+// order with it too. The block's threads call it together.
+template <class Chain>
+__device__ void leap(const Chain& chain, Bridge& bridge, bool left) {
   using Block = typename Chain::Block;
-  constexpr bool kLeft = kSide == Side::Left;
-  __shared__ int accepted;
   const auto extend = [&](const Block& near, const Block& far) {
-    if (near.size() == 0 || far.size() == 0) return near.size() == 0 ? far : near;
-    return kLeft ? chain.model.join(far, near) : chain.model.join(near, far);
+    if (near.size() == 0) return far;
+    if (far.size() == 0) return near;
+    const auto [low, high] = in_order(near, far, left);
+    return chain.model.join(low, high);
   };
-  for (bool more = true; more;) {
-    const Block core = chain.starting_at(seed);
-    if (!chain.template is_violated<kSide>(core, limit)) break;
-    const auto for_own_starts = [&](const auto& body) {
-#pragma unroll 1
-      for (int k = 0; k < kChunk; ++k) {
-        const int distance = threadIdx.x * kChunk + k;
-        const int p = kLeft ? core.begin - 1 - distance : core.end + distance;
-        if ((kLeft ? p >= limit : p < limit) && chain.starts_block(p)) body(p);
-      }
-    };
+  const auto is_violated = [&](const Block& block) {
+    if (left ? block.begin == bridge.begin : block.end == bridge.end) return false;
+    const auto [low, high] = in_order(block, chain.neighbour(block, left), left);
+    return chain.model.violates(low, high);
+  };
+  Block core = chain.starting_at(bridge.seed);
+  if (!is_violated(core)) return;
+  for (int accepted = blockDim.x; accepted == int(blockDim.x);) {
+    // Bit k of `starts` is for the position k steps outwards from `nearest`.
+    const int step = left ? -1 : 1;
+    const int nearest = (left ? core.begin - 1 : core.end) + step * int(threadIdx.x) * kChunk;
+    int starts = 0;
+#pragma unroll
+    for (int k = 0; k < kChunk; ++k) {
+      const int p = nearest + step * k;
+      if (p >= bridge.begin && p < bridge.end) starts |= chain.starts_block(p) << k;
+    }
     Block own{};
-    for_own_starts([&](int p) { own = extend(own, chain.starting_at(p)); });
-    if (threadIdx.x == 0) accepted = blockDim.x;
+    for (int rest = starts; rest; rest &= rest - 1) {
+      own = extend(own, chain.starting_at(nearest + step * (__ffs(rest) - 1)));
+    }
     const Block grown = extend(scan_before(own, core, extend), own);
-    if (!chain.template is_violated<kSide>(grown, limit)) atomicMin(&accepted, int(threadIdx.x));
-    __syncthreads();
-    const int count = accepted;
-    if (int(threadIdx.x) < count) for_own_starts([&](int p) { chain.retire(p); });
-    if (threadIdx.x == 0 && count > 0) chain.retire(seed);
-    __syncthreads();
-    if (count == 0) break;
-    if (int(threadIdx.x) == count - 1) chain.store(grown);
-    seed = broadcast(grown.begin, count - 1);
-    more = count == int(blockDim.x) && broadcast(grown.size(), count - 1) > core.size();
+    accepted = first_thread(!is_violated(grown));
+    if (accepted == 0) break;
+    for (int rest = int(threadIdx.x) < accepted ? starts : 0; rest; rest &= rest - 1) {
+      chain.retire(nearest + step * (__ffs(rest) - 1));
+    }
+    if (threadIdx.x == 0) chain.retire(core.begin);
+    const int size_before = core.size();
+    core = broadcast(grown, accepted - 1);
+    if (core.size() == size_before) break;  // The next block is longer than a leap.
   }
-  return seed;
+  if (threadIdx.x == 0) chain.store(core);
+  bridge.seed = core.begin;
 }
 
-// As Chain::bridge with no budget, by the block's threads together. It returns where the bridge
-// starts, after a barrier.
+// Finishes a bridge with all the block's threads, unless one does so within `budget` comparisons.
+// It returns where the bridge starts, after a barrier.
 template <class Chain>
-__device__ int bridge_together(const Chain& chain, int begin, int seed, int end) {
-  constexpr int kBudget = 2 * kChunk + 1;  // Enough for what two leaps leave.
-  while (true) {
-    typename Chain::Progress progress{};
-    if (threadIdx.x == 0) progress = chain.bridge(begin, seed, end, kBudget);
-    progress = broadcast(progress, 0);
-    if (progress.solved) return progress.seed;
-    seed = leap<Side::Left>(chain, progress.seed, begin);
-    seed = leap<Side::Right>(chain, seed, end);
-    __syncthreads();
+__device__ int finish_together(const Chain& chain, Bridge bridge, int budget) {
+  for (;; budget = kPatience) {
+    if (threadIdx.x == 0) bridge = chain.advance(bridge, budget);
+    bridge = broadcast(bridge, 0);
+    if (bridge.is_done()) return bridge.seed;
+#pragma unroll 1
+    for (int side = 0; side < 2; ++side) {
+      leap(chain, bridge, side == 0);
+      __syncthreads();
+    }
   }
 }
 
@@ -76,22 +87,28 @@ __device__ void pool_slots(const Tile& tile, const Chain& chain) {
   if (tile.has_chunk()) own.solve(tile.chunk.position, tile.chunk_end());
   __syncthreads();
 
-  for (int width = kChunk; width < tile.length; width *= 2) {
-    const int per_slot = (tile.length + width - 1) / (2 * width), bridges = per_slot * tile.slots;
-    const auto start_of = [&](int i) { return tile.cell(i / per_slot, i % per_slot * 2 * width); };
-    const auto end_of = [&](const Cell& at) { return min(at.position + 2 * width, tile.length); };
-    typename Chain::Progress progress{0, true};
-    if (int(threadIdx.x) < bridges) {
-      // The block takes bridges one after another, so it pays only where they are few.
-      const Cell at = start_of(threadIdx.x);
-      progress =
-          slot_of(chain, at).bridge(at.position, at.position + width, end_of(at), 48 * per_slot);
+  const int chunks = (tile.length + kChunk - 1) / kChunk;
+  for (int level = 0; 1 << level < chunks; ++level) {
+    // The first threads take one bridge each.
+    const int width = kChunk << level, per_slot = (chunks + (1 << level) - 1) >> (level + 1);
+    Cell at{};
+    Bridge bridge{0, 0, 0, 0};
+    if (int(threadIdx.x) < per_slot * tile.slots) {
+      const int slot = tile.slots == 1 ? 0 : threadIdx.x / per_slot;
+      at = tile.cell(slot, (threadIdx.x - slot * per_slot) * 2 * width);
+      bridge = {at.position, at.position + width, min(at.position + 2 * width, tile.length)};
     }
-    if (!__syncthreads_or(!progress.solved)) continue;
-    for (int i = 0; i < bridges; ++i) {
-      const Cell at = start_of(i);
-      const auto [seed, solved] = broadcast(progress, i);
-      if (!solved) bridge_together(slot_of(chain, at), at.position, seed, end_of(at));
+    // The block finishes bridges one after another, which pays once few are left.
+    int pending;
+    for (int round = 1;; ++round) {
+      if (!bridge.is_done()) bridge = slot_of(chain, at).advance(bridge, kPatience);
+      pending = __syncthreads_count(!bridge.is_done());
+      if (2 * pending <= round) break;
+    }
+    for (; pending > 0; --pending) {
+      const int owner = first_thread(!bridge.is_done());
+      finish_together(slot_of(chain, broadcast(at, owner)), broadcast(bridge, owner), 0);
+      if (int(threadIdx.x) == owner) bridge.open_sides = 0;
     }
   }
 

@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "common/soft.h"
-#include "cuda/launch.cuh"
+#include "cuda/sort_job.cuh"
 
 namespace tiebreak::cuda::soft {
 
@@ -15,6 +15,7 @@ namespace tiebreak::cuda::soft {
 constexpr int kChunk = 9;
 constexpr int kWarp = 32;
 constexpr int kMaxThreads = 1024;
+constexpr int kMaxTensors = 4;  // That one kernel reads or writes.
 
 struct Tiling {
   RowShape shape;
@@ -24,13 +25,13 @@ struct Tiling {
 
   // `cell_bytes` is the shared memory that a kernel needs for each position.
   Tiling(const RowShape& shape, const Rows& x, int cell_bytes) : shape(shape) {
-    constexpr int kStaticBytes = 2560, kShortRowThreads = 128, kRowsPerSector = 8;
-    const int room = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - kStaticBytes;
+    constexpr int kOtherBytes = 2560, kShortRowThreads = 128, kRowsPerSector = 8;
+    const int room = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) - kOtherBytes;
     const int most = std::min(kMaxThreads, room / (cell_bytes * kChunk));
     const int64_t rows = shape.batch.count(), row_chunks = ceil_div(shape.length, kChunk);
     if (row_chunks <= most) {
       chunks = int(row_chunks);
-      interleaved = rows > 1 && x.outer.step[shape.batch.rank - 1] < x.stride;
+      interleaved = sorting::interleaved(shape.batch, x);
       const int wanted = interleaved ? std::min(kRowsPerSector, most / 2 / chunks) : 1;
       slots = int(std::min<int64_t>(rows, std::max({1, wanted, kShortRowThreads / chunks})));
     } else {
@@ -45,6 +46,9 @@ struct Tiling {
   TIEBREAK_HD int pitch() const { return chunks * kChunk; }
   // With one to spare, for loops that read ahead.
   TIEBREAK_HD int cells() const { return slots * pitch() + 1; }
+  size_t shared_bytes(int cell_bytes) const {
+    return cells() * cell_bytes + kMaxTensors * slots * sizeof(int64_t);
+  }
   unsigned threads() const { return unsigned(ceil_div(slots * chunks, kWarp) * kWarp); }
   unsigned tiles() const { return unsigned(ceil_div(shape.batch.count(), slots) * tiles_per_row); }
 };
@@ -73,6 +77,8 @@ struct Tile {
     slots = int(min(int64_t(tiling.slots), tiling.shape.batch.count() - first_row));
     length = min(tiling.pitch(), int(tiling.shape.length) - origin);
     chunk = cell(threadIdx.x / tiling.chunks, threadIdx.x % tiling.chunks * kChunk);
+    period_ = tiling.interleaved ? slots : length;
+    reciprocal_ = __fdividef(1, period_);
   }
 
   __device__ Cell cell(int slot, int position) const {
@@ -82,18 +88,10 @@ struct Tile {
   __device__ bool has_chunk() const { return chunk.slot < slots && chunk.position < length; }
   __device__ int chunk_end() const { return min(chunk.position + kChunk, length); }
 
-  // Where element `index` of a slot's row lies in a tensor.
-  __device__ int64_t offset(const Rows& rows, int slot, int index) const {
-    return offset_of(tiling.shape.batch, rows.outer, first_row + slot) + index * rows.stride;
-  }
-
-  __device__ int64_t offset(const Rows& rows, const Cell& cell) const {
-    return offset(rows, cell.slot, origin + cell.position);
-  }
-
   // Calls body(cell) for the calling thread's share of the cells, in an order that coalesces.
   template <class Body>
   __device__ void for_cells(const Body& body) const {
+#pragma unroll 1
     for (int i = threadIdx.x; i < slots * length; i += blockDim.x) body(nth_cell(i));
   }
 
@@ -115,31 +113,60 @@ struct Tile {
 
  private:
   __device__ Cell nth_cell(int i) const {
-    if (tiling.slots == 1) return {0, i, 0};
-    const int period = tiling.interleaved ? slots : length;
-    const int major = int(__fdividef(i + 0.5f, period));  // Exact for numbers this small.
-    const int minor = i - major * period;
-    return tiling.interleaved ? cell(minor, major) : cell(major, minor);
+    const int major = int((i + 0.5f) * reciprocal_);  // Exact for numbers this small.
+    const int minor = i - major * period_;
+    return cell(tiling.interleaved ? minor : major, tiling.interleaved ? major : minor);
+  }
+
+  int period_;
+  float reciprocal_;
+};
+
+// A tensor's rows in one tile.
+struct TileRows {
+  const Rows& rows;
+  const int64_t* starts;
+
+  __device__ int64_t offset(int slot, int index) const {
+    return starts[slot] + index * rows.stride;
   }
 };
 
-// Hands out arrays of a tile's dynamic shared memory. Take the widest types first.
-class SharedArrays {
+__device__ inline PlanEntry& plan_entry(const TileRows& plan, int slot, int position) {
+  return static_cast<PlanEntry*>(plan.rows.data)[plan.offset(slot, position)];
+}
+
+// Hands out a tile's dynamic shared memory. Take the widest types first.
+class SharedMemory {
  public:
-  __device__ explicit SharedArrays(const Tiling& tiling) : cells_(tiling.cells()) {
-    extern __shared__ double memory[];
-    next_ = reinterpret_cast<char*>(memory);
+  __device__ explicit SharedMemory(const Tile& tile) : tile_(tile) {
+    extern __shared__ int64_t memory[];
+    starts_ = memory;
+    next_ = reinterpret_cast<char*>(memory + kMaxTensors * tile.tiling.slots);
   }
 
+  // An array with one T for each cell.
   template <class T>
   __device__ T* take() {
     T* array = reinterpret_cast<T*>(next_);
-    next_ += cells_ * int(sizeof(T));
+    next_ += tile_.tiling.cells() * int(sizeof(T));
     return array;
   }
 
+  // Finds where the rows start, once for all their elements. Use the result after a barrier.
+  __device__ TileRows locate(const Rows& rows) {
+    int64_t* starts = starts_;
+    starts_ += tile_.tiling.slots;
+    if (rows.data && int(threadIdx.x) < tile_.slots) {
+      starts[threadIdx.x] =
+          sorting::row_offset(tile_.tiling.shape.batch, rows, tile_.first_row + threadIdx.x);
+    }
+    return {rows, starts};
+  }
+
  private:
-  int cells_;
+  const Tile& tile_;
+  int64_t* starts_;
   char* next_;
 };
 
@@ -181,29 +208,41 @@ void with_value_type(DType dtype, Body&& body) {
   return dtype == DType::F64 ? body(double{}) : body(float{});
 }
 
+template <class T>
+struct Words {
+  int word[sizeof(T) / sizeof(int)];
+};
+
 // The `value` of one thread, for all threads of the block.
 template <class T>
 __device__ T broadcast(const T& value, int thread) {
-  __shared__ T shared;
+  __shared__ Words<T> shared;
   __syncthreads();
-  if (int(threadIdx.x) == thread) shared = value;
+  if (int(threadIdx.x) == thread) shared = bit_cast<Words<T>>(value);
   __syncthreads();
-  return shared;
+  return bit_cast<T>(shared);
+}
+
+// The first thread of the block for which `condition` holds, or the number of threads.
+__device__ inline int first_thread(bool condition) {
+  __shared__ int first;
+  __syncthreads();
+  if (threadIdx.x == 0) first = blockDim.x;
+  __syncthreads();
+  if (condition) atomicMin(&first, int(threadIdx.x));
+  __syncthreads();
+  return first;
 }
 
 template <class T>
 __device__ T shuffle(const T& value, int lane) {
-  struct Words {
-    int word[sizeof(T) / sizeof(int)];
-  };
-  Words words = bit_cast<Words>(value);
+  auto words = bit_cast<Words<T>>(value);
 #pragma unroll
   for (int& word : words.word) word = __shfl_sync(~0u, word, lane);
   return bit_cast<T>(words);
 }
 
-// The join of `initial` and the values of all earlier threads of the block, in order. It ends with
-// no barrier, and begins with none before it reads its arguments.
+// The join of `initial` and the values of all earlier threads of the block, in order.
 template <class T, class Join>
 __device__ T scan_before(T value, const T& initial, const Join& join) {
   __shared__ T totals[kMaxThreads / kWarp];
