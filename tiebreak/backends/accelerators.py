@@ -73,6 +73,7 @@ def graph(trial: Trial) -> Observation:
                     trial.call()
                     if _restart_if_broken(stream) and trial.seen.error is None:
                         trial.seen.error = RuntimeError("the call invalidated the capture")
+                module.synchronize()  # Work that escaped the capture must run on the zeros.
                 trial.placed["x"].base.copy_(contents)
                 if trial.seen.error is None:
                     captured.replay()

@@ -17,6 +17,7 @@ from tiebreak.rules.calls import CRASH, HANG
 from tiebreak.rules.contracts import Contract
 from tiebreak.rules.evidence import Evidence
 from tiebreak.rules.rule import MUST, RULES, SHOULD, Violation
+from tiebreak.runner import huge
 from tiebreak.runner.second_device import SecondDevice
 from tiebreak.runner.settings import Settings
 from tiebreak.runner.support import Offer, Support
@@ -51,10 +52,9 @@ class Judge:
 
     def examine(self, case: Case) -> Judgement:
         """The rules that the backend breaks on a case. Raises Unsupported or NotRun."""
-        if self.lost_device:
-            raise NotRun("an earlier error left the device unusable in this process")
-        with self._watch(case):
-            offer = self._support.require(case)
+        if case.call == "huge":
+            raise NotRun("a huge case runs once, for its verdict, and is never shrunk")
+        offer = self._offer(case)
         if (judgement := self._second_device.examine(case)) is not None:
             return judgement
         inputs = build(case, offer.results)
@@ -71,6 +71,18 @@ class Judge:
             raise NotRun("the results are right, but no kernel launch was seen")
         return judgement
 
+    def _offer(self, case: Case) -> Offer:
+        if self.lost_device:
+            raise NotRun("an earlier error left the device unusable in this process")
+        with self._watch(case):
+            return self._support.require(case)
+
+    def _examine_huge(self, case: Case) -> Judgement:
+        offered = self._offer(case).results
+        judgement = huge.examine(self.backend, self.contract, case, offered, self._watch(case))
+        self.lost_device = any(breach.rule.id == CRASH for breach in judgement.breaches)
+        return judgement
+
     def deciding(self, judgement: Judgement) -> tuple[str, tuple[Breach, ...]]:
         """The status of a judged case, and the breaches that give it."""
         failing = tuple(b for b in judgement.breaches if b.level == MUST or self.strict)
@@ -81,7 +93,7 @@ class Judge:
     def verdict(self, case: Case, suite: Suite) -> Verdict:
         named = (case.id, case.op.name, suite.name)
         try:
-            judgement = self.examine(case)
+            judgement = self._examine_huge(case) if case.call == "huge" else self.examine(case)
         except Unsupported as reason:
             return Verdict(*named, "unsupported", message=str(reason))
         except NotRun as reason:

@@ -1,0 +1,119 @@
+"""Compiled kernels with one fault each, on a real GPU."""
+
+import json
+import shutil
+import subprocess
+import sys
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+import tiebreak
+from tiebreak.cases.case import Case
+
+torch = pytest.importorskip("torch")
+
+from devices import compiled  # noqa: E402
+
+pytestmark = pytest.mark.skipif(
+    not torch.cuda.is_available() or not shutil.which("nvcc"), reason="needs a GPU and nvcc"
+)
+one_gpu = pytest.mark.skipif(torch.cuda.device_count() != 1, reason="is about the virtual device")
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "triton_kernel.py"
+ALL_PASS = {call: {"pass"} for call in ("thread", "side-stream", "graph", "other-current")}
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("row_max")
+    source = Path(__file__).with_name("row_max.cu")
+    for runtime in ("shared", "static"):
+        flags = ["-shared", "-Xcompiler=-fPIC", "-arch=native", f"-cudart={runtime}"]
+        subprocess.run(["nvcc", *flags, source, "-o", folder / f"{runtime}.so"], check=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ROW_MAX", str(folder))
+        yield
+
+
+def outcomes(function, op="amax"):
+    """For each way of calling: the first broken rules, or else the statuses."""
+    report = tiebreak.check(function, op, device="cuda", dtypes=["float32"], suites=["placement"])
+    found = defaultdict(set)
+    for verdict in report.verdicts():
+        if verdict.status != "unsupported":
+            found[Case.parse(verdict.case_id).call].add(verdict.rule or verdict.status)
+    print(*dict.fromkeys(f"{v.status} {v.message}" for v in report.verdicts()), sep="\n")
+    return found
+
+
+def run(folder, *arguments):
+    command = [sys.executable, "-m", "tiebreak", "run", "--device=cuda", "-n1", *arguments]
+    status = subprocess.run([*command, "--report", folder], check=False).returncode
+    return status, json.loads((folder / "report.json").read_text())
+
+
+@one_gpu
+@pytest.mark.parametrize(
+    ("fault", "runtime", "differences"),
+    [
+        ("none", "shared", {}),
+        ("no-guard", "shared", {"other-current": {"device.guard"}}),
+        ("no-guard", "static", {"other-current": {"device.guard"}}),
+        ("none", "static", {"other-current": {"not-run"}}),
+        ("keeps-device", "shared", {"other-current": {"device.current"}}),
+        (
+            "default-stream",
+            "shared",
+            {"side-stream": {"stream.current"}, "graph": {"stream.graph"}},
+        ),
+    ],
+)
+def test_a_fault_breaks_its_own_rule_and_no_other(built, fault, runtime, differences):
+    function = partial(compiled.faulty_amax, fault=fault, runtime=runtime)
+    assert outcomes(function) == ALL_PASS | differences
+
+
+def test_a_static_runtime_under_torchs_guard_passes(built):
+    assert outcomes(compiled.guarded_by_torch) == ALL_PASS
+
+
+def test_a_failed_capture_leaves_the_process_as_it_was(built):
+    found = outcomes(partial(compiled.faulty_amax, fault="synchronizes"))
+    assert found == ALL_PASS | {"graph": {"stream.graph"}}
+    assert torch.cuda.current_stream() == torch.cuda.default_stream()
+    assert torch.rand(2**24, device="cuda").sum() > 0
+    torch.cuda.empty_cache()
+    assert torch.cuda.memory_reserved() < 2**26
+
+
+@pytest.mark.parametrize("call", ["plain", "side-stream", "graph", "other-current"])
+def test_an_illegal_address_costs_one_case(built, tmp_path, call):
+    lengths = (5, compiled.FATAL_LENGTH, 21)
+    ids = [Case.parse(f"amax:float32:2x{n}:dim=1:values=random,call={call}").id for n in lengths]
+    status, report = run(tmp_path, "--backend", compiled.__file__, *(f"--case={id}" for id in ids))
+    assert status == 1
+    assert {name: count for name, count in report["counts"].items() if count} == {
+        "pass": 2,
+        "crash": 1,
+    }
+    assert [failure["case_id"] for failure in report["failures"]] == [ids[1]]
+
+
+def test_the_triton_example_conforms(tmp_path):
+    pytest.importorskip("triton")
+    status, report = run(tmp_path, "--backend", EXAMPLE)
+    assert (status, report["counts"]["not-run"]) == (0, 0)
+    assert report["environment"]["second device"] in ("real", "virtual")
+
+
+@one_gpu
+def test_the_triton_example_fails_without_its_guard(tmp_path):
+    pytest.importorskip("triton")
+    unguarded = tmp_path / "unguarded.py"
+    unguarded.write_text(EXAMPLE.read_text().replace("with torch.cuda.device(x.device)", "if True"))
+    status, report = run(tmp_path / "report", "--backend", unguarded, "--suite=placement")
+    assert status == 1
+    assert {failure["rule"] for failure in report["failures"]} == {"device.guard"}
