@@ -108,8 +108,18 @@ def _long_rows(plan: Plan) -> Iterator[Case]:
         values=values,
         elements=1e6,
     )
-    if "indices" in plan.op.results or plan.op.name in ("sum", "mean"):
-        least = plan.op.name in ("min", "argmin", "kthvalue")
-        recipe = "sparse" if plan.op.family == "fold" else "descending" if least else "ascending"
-        args = {"dim": 0, **({} if plan.op.least_k is None else {"k": 1})}
-        yield from plan.case("float32", (2**24 + 4,), args=args, values=recipe)
+    yield from _past_float32(plan)
+
+
+def _past_float32(plan: Plan) -> Iterator[Case]:
+    """The answer lies at the last index, 2^24 + 3. Selection gets no sorted input here, as
+    quickselect can take quadratic time on it."""
+    op, shape = plan.op, (2**24 + 4,)
+    args = {"dim": 0, **({} if op.least_k is None else {"k": 1})}
+    if op.name in ("sort", "argsort"):
+        yield from plan.case("float32", shape, args=args, values="ascending")
+    elif op.name in ("topk", "max", "argmax", "kthvalue", "min", "argmin"):
+        greatest_last = op.name in ("topk", "max", "argmax")
+        yield from plan.case("float32", shape, args=args, values="peaks", seed=2 * greatest_last)
+    elif op.name in ("sum", "mean"):
+        yield from plan.case("float32", shape, args=args, values="sparse")

@@ -130,8 +130,10 @@ def _length(case: Case, symptom: Symptom) -> Iterator[Need]:
     shorter = edits.with_length(case, size - 1)
     notes = [f"{shorter.length} passes"] * (symptom.breach(shorter) is False)
     notes += [f"so does {longer[shown.index(False)].length}"] if notes and not all(shown) else []
-    text = f"length >= {case.length}" + (f" ({'; '.join(notes)})" if notes else "")
-    yield _is("length", text, case.length, sign=">=", firm=all(shown) and case.length > 8)
+    halved = edits.with_frame(case, (2, -(-size // 2)), (1,)) if len(case.shape) == 1 else None
+    factor = "size" if size > _ROOMY and symptom.shows(halved) else "length"
+    text = f"{factor} >= {case.length}" + (f" ({'; '.join(notes)})" if notes else "")
+    yield _is(factor, text, case.length, sign=">=", firm=all(shown) and case.length > 8)
 
 
 def _values(case: Case, symptom: Symptom) -> Iterator[Need]:

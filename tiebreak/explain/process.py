@@ -17,7 +17,7 @@ _GRACE = 20.0  # To start up, and to end the trial that runs when time is up.
 
 
 def _judge(run: Run) -> Judge:
-    return Judge(run.backend, run.contract, run.settings.strict)
+    return Judge(run.backend, run.contract, run.settings.strict, timeout=run.settings.timeout)
 
 
 def explain_apart(run: Run, folder: Path) -> list[Finding]:

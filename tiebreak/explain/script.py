@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tiebreak import dtypes
 from tiebreak.cases.case import Case
-from tiebreak.cases.inputs import Stored, poison
+from tiebreak.cases.inputs import poison
 from tiebreak.explain.literals import expression
 from tiebreak.rules.phrases import code
 from tiebreak.rules.rule import Violation
@@ -44,11 +44,6 @@ def _keyword(name: str, value: Any, library: str) -> str:
     return f"{name}={code(value) if isinstance(value, float) else repr(value)}"
 
 
-def _placing(stored: Stored) -> dict[str, Any]:
-    filler = poison(dtypes.name_of(stored.buffer))
-    return {"view": stored.view, "array": stored.array, "filler": filler}
-
-
 def script_for(judge: Judge, case: Case, title: str, violation: Violation) -> str:
     """The script, or "" for a container or call that the template cannot write."""
     arrays, kernel = judge.backend.arrays, judge.backend.kernels[case.op.name]
@@ -62,7 +57,7 @@ def script_for(judge: Judge, case: Case, title: str, violation: Violation) -> st
     if outs:
         keywords.append(f"out={outs[0]}" if len(outs) == 1 else f"out=({', '.join(outs)})")
     stored = [*inputs.arrays.values(), *inputs.outs.values()]
-    names = {case.dtype, *(dtypes.name_of(one.buffer) for one in stored)}
+    names = sorted({dtypes.name_of(one.buffer) for one in stored})
     body = _template().render(
         case=case,
         container=arrays.name,
@@ -72,8 +67,9 @@ def script_for(judge: Judge, case: Case, title: str, violation: Violation) -> st
         bfloat16="bfloat16" in names,
         kernel=kernel,
         keywords=keywords,
-        inputs={name: _placing(one) for name, one in inputs.arrays.items()},
-        outs={name: _placing(one) for name, one in inputs.outs.items()},
+        inputs=inputs.arrays,
+        outs=inputs.outs,
+        fillers={name: poison(name) for name in names},
         kinds=dict(zip(inputs.outs, case.outs, strict=False)),
         test=violation.test or "True",
         uses=set(re.findall(r"\w+", violation.test)),

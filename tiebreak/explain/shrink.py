@@ -36,6 +36,8 @@ class Shrinker:
         start = None
         while start != self.case:
             start = self.case
+            if len(start.shape) > 1 and start.size > _SPELLED_OUT:
+                self._take([edits.with_frame(start, (start.size,), (0,))])
             for axis in reversed(range(len(self.case.shape))):
                 self._take([edits.without_axis(self.case, axis)])
             for axis in range(len(self.case.shape)):

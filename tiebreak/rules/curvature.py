@@ -42,6 +42,10 @@ def second(e: Evidence) -> Violation | None:
     gradients = [vjp(point, upstream, **e.keywords) for point in points]
     answers = [op.oracle(point, **e.keywords) for point in points]
     values = [answer[0] if isinstance(answer, tuple) else answer for answer in answers]
+    if "indices" in e.results:  # Follow the kernel's own choice of order and of ties.
+        picked = [np.take_along_axis(e.slices.rows(point), e.indices, 1) for point in points]
+        restore = e.slices.restore if op.family == "sort" else lambda rows: rows
+        values = [restore(rows).reshape(e.case.result_shape) for rows in picked]
     names = ("second_of_x", "second_of_upstream")
     for name, got, samples in zip(names, e.seen.second, (gradients, values), strict=True):
         right, bound = _slope(*samples)

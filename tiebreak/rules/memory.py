@@ -8,6 +8,7 @@ from tiebreak.cases.inputs import ALIASES, Stored
 from tiebreak.dtypes import Array
 from tiebreak.rules import phrases
 from tiebreak.rules.evidence import Evidence, identical, same
+from tiebreak.rules.phrases import counted
 from tiebreak.rules.rule import (
     CPU_KERNELS,
     DOCSTRING,
@@ -39,6 +40,13 @@ def _changed(stored: Stored, after: Array) -> Array:
     return changed
 
 
+def _with_view_of(after: Array, stored: Stored) -> Array:
+    """The buffer as it would be had only the view been written."""
+    buffer = stored.buffer.copy()
+    stored.view.of(buffer)[...] = stored.view.of(after)
+    return buffer
+
+
 def _picture(name: str, stored: Stored, after: Array, missing: Array | None, at: int) -> BufferMap:
     """The buffer around cell `at`. `missing` marks the view's cells that were never written."""
     cells = np.where(_changed(stored, after), np.uint8(ord("X")), np.uint8(ord(".")))
@@ -59,10 +67,11 @@ def bounds(e: Evidence) -> Violation | None:
         if stray.any():
             at = int(np.argmax(stray))
             return Violation(
-                f"{int(stray.sum())} cell(s) outside the out for {name} were overwritten, "
+                f"overwrote {counted(stray.sum(), 'cell')} outside the out for {name}, "
                 f"the first at offset {at} of its buffer",
                 f"unchanged('out_{name}', {at})",
-                buffer=_picture(name, stored, out.buffer, None, at),
+                phrases.excerpt("buffer", _with_view_of(out.buffer, stored), out.buffer, at),
+                _picture(name, stored, out.buffer, None, at),
             )
     return None
 
@@ -80,6 +89,7 @@ def unchanged(e: Evidence) -> Violation | None:
                 f"offset {at} of the buffer behind {name} changed from "
                 f"{phrases.show(stored.buffer[at])} to {phrases.show(after[at])}",
                 f"unchanged('{name}', {at})",
+                phrases.excerpt("buffer", stored.buffer, after, at),
             )
     return None
 
@@ -124,7 +134,7 @@ def written(e: Evidence) -> Violation | None:
         if place is not None:
             at = stored.view.offset + int(np.dot(place, stored.view.strides))
             return Violation(
-                f"{int(missing.sum())} cell(s) of the out for {name} did not receive a result, "
+                f"{counted(missing.sum(), 'cell')} of the out for {name} received no result, "
                 f"the first at {list(place)}",
                 f"not unchanged('out_{name}', {at})",
                 buffer=_picture(name, stored, out.buffer, missing, at),

@@ -7,7 +7,7 @@ from tiebreak import dtypes
 from tiebreak.dtypes import Array
 from tiebreak.rules import phrases
 from tiebreak.rules.evidence import Evidence, same
-from tiebreak.rules.phrases import cell, code, first, row_of, show
+from tiebreak.rules.phrases import cell, code, counted, first, row_of, show
 from tiebreak.rules.rule import CPU_KERNELS, DOCSTRING, SHOULD, Stage, Violation, rule
 
 PICKS = ("select", "extreme")
@@ -146,7 +146,7 @@ def _too_rare(e: Evidence, rows: Array, wrong: Array) -> Violation | None:
     got, x = e.values[row, 0], row_of(e.case, "x", row)
     count = int(same(e.x[row], got[None]).sum())
     return Violation(
-        f"{_chosen(e, row, 0)} is {show(got)}, which comes {count} time(s); another comes more",
+        f"{_chosen(e, row, 0)} is {show(got)}, which comes {counted(count, 'time')}; another comes more",
         f"sum(same({x}, {_chosen(e, row, 0)})) > {count}",
     )
 
@@ -254,7 +254,8 @@ def keeps_bits(e: Evidence) -> Violation | None:
                 values = row_of(e.case, "values", row)
                 pinned = e.case.op.family == "sort" and e.x.itemsize > 2
                 return Violation(
-                    f"{values} holds {show(value)} {given[row]} time(s), and the input {held[row]}",
+                    f"{values} holds {show(value)} {counted(given[row], 'time')}, "
+                    f"and the input {counted(held[row], 'time')}",
                     f"count_bits({values}, {int(word):#x}) <= {held[row]}",
                     advisory=bool(value != value) and not pinned,
                 )

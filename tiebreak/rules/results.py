@@ -3,6 +3,7 @@
 from tiebreak import dtypes
 from tiebreak.ops import Shape
 from tiebreak.rules.evidence import Evidence
+from tiebreak.rules.phrases import counted
 from tiebreak.rules.rule import DOCSTRING, OUT_NOTES, Stage, Violation, rule
 
 _SEMANTICS = "PyTorch's CUDA semantics"
@@ -95,7 +96,7 @@ def guard(e: Evidence) -> Violation | None:
     if not wrong:
         return None
     return Violation(
-        f"launched {len(wrong)} kernel(s) with device {wrong[0]} current, "
+        f"launched {counted(len(wrong), 'kernel')} with device {wrong[0]} current, "
         f"and the input on {e.seen.device}"
     )
 

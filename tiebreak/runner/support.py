@@ -44,7 +44,7 @@ def _harmless(name: str, value: Any) -> Any:
 
 def _form(case: Case) -> tuple[str, str, str, bool, tuple[tuple[str, Any], ...]]:
     args = tuple((name, _harmless(name, v)) for name, v in case.args.items() if name != "pattern")
-    dtype = case.dtype if case.dtype in case.op.dtypes else case.op.dtypes[0]
+    dtype = case.dtype if case.dtype in case.op.dtypes else "float32"
     call = case.call if case.call in _OPTIONAL_CALLS else "plain"
     return case.op.name, dtype, call, bool(case.outs), args
 
@@ -83,6 +83,8 @@ class Support:
 
     def _probe(self, probe: Case) -> Offer:
         arrays = self._backend.arrays
+        if probe.dtype not in (self._backend.dtypes or [probe.dtype]):
+            raise Unsupported(f"it does not declare {probe.dtype}")
         arrays.dtype(probe.dtype)
         if "payload" in probe.op.traits:
             arrays.dtype(probe.arg("payload"))
