@@ -12,18 +12,19 @@ namespace {
 constexpr int64_t kMinAlong = 16;
 // What a block holds. These bound how many numbers are added one after the other.
 constexpr int64_t kAlongBytes = 32768;
+constexpr int64_t kAlongLines = 256;
 constexpr int64_t kAcrossLines = 128;
 // The elements in a block that is copied, or that is read twice from the cache.
 constexpr int64_t kBlockSize = 16384;
 
 }  // namespace
 
-// The last piece of a run takes in a remainder that would be too short for the inner loops.
-Pieces::Pieces(int64_t total, int64_t run, int64_t size)
+Pieces::Pieces(int64_t total, int64_t run, int64_t size, int64_t shortest)
     : run_(run),
       size_(size),
-      per_run_(std::max<int64_t>((run + size - Block::kMinLength) / size, 1)),
-      count_(total / run * per_run_) {}
+      per_run_(std::max<int64_t>((run + size - shortest) / size, 1)),
+      count_(total / run * per_run_),
+      longest_(std::min(run, size + shortest - 1)) {}
 
 Span Pieces::operator[](int64_t piece) const {
   const int64_t run = piece / per_run_, start = piece % per_run_ * size_;
@@ -48,9 +49,11 @@ FoldPlan::FoldPlan(const Reduce& op) : x_(op.x) {
   if (across_ ? !direct_ : batch_is_nearer) {
     length = std::min(length, kBlockSize / std::min<int64_t>(lines, across_ ? 64 : batch.run()));
   }
-  elements_.pieces = Pieces(elements, within_runs_ ? elements_.run() : elements, length);
+  elements_.pieces =
+      Pieces(elements, within_runs_ ? elements_.run() : elements, length, Block::kMinLength);
   const int64_t fitting = kBlockSize / std::min<int64_t>(length, elements_.pieces.longest());
-  lines_.pieces = Pieces(lines, lines, across_ ? kAcrossLines : std::min<int64_t>(fitting, 256));
+  lines_.pieces =
+      Pieces(lines, lines, across_ ? kAcrossLines : std::min<int64_t>(fitting, kAlongLines), 1);
 }
 
 FoldPlan::Buffers FoldPlan::carve(Arena& arena) const {

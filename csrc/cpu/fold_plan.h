@@ -14,18 +14,19 @@ struct Span {
   int count;
 };
 
-// Consecutive positions, cut into pieces that stay within runs of `run`.
+// Consecutive positions, cut into pieces of `size` that stay within runs of `run`. The last piece
+// of a run takes in a remainder of under `shortest`.
 class Pieces {
  public:
   Pieces() = default;
-  Pieces(int64_t total, int64_t run, int64_t size);
+  Pieces(int64_t total, int64_t run, int64_t size, int64_t shortest);
 
   int64_t count() const { return count_; }
-  int longest() const { return int(std::min(run_, size_ + Block::kMinLength - 1)); }
+  int longest() const { return int(longest_); }
   Span operator[](int64_t piece) const;
 
  private:
-  int64_t run_, size_, per_run_, count_;
+  int64_t run_, size_, per_run_, count_, longest_;
 };
 
 class FoldPlan {

@@ -12,10 +12,16 @@ constexpr int kMaxNetwork = 8192;
 // Successive passes take this many items at a time, which stay in the first-level cache.
 constexpr int kStretch = 512;
 constexpr int kFilterSlack = 64;
+constexpr int kMaxLeastLength = 2048;
 
 struct Survey {
   Range<uint32_t> range;
   bool sorted;
+
+  TIEBREAK_HD void add(const Survey& other) {
+    range.add(other.range);
+    sorted &= other.sorted;
+  }
 };
 
 struct WideSurvey {
@@ -57,6 +63,9 @@ struct SortLoops {
   // latter are. Up to kFilterSlack positions after those may get junk.
   Tally (*filter)(const Source&, int64_t begin, int64_t end, uint64_t low, uint64_t high,
                   uint32_t* positions, int64_t room);
+  // Lists the first `count` of the stable sort of a row of at most kMaxLeastLength, in as many
+  // passes.
+  void (*list_least)(const Source&, int length, int count, uint32_t* positions);
 };
 
 // `count` contiguous lines of `length` elements, at the offsets `lines` from `data`. Each line

@@ -1,5 +1,5 @@
 // TopK and Select. Both name ranks of the stable sort: a long row is sieved for them, and a short
-// one, or one that most of is wanted, is sorted.
+// one, or one that most of is wanted, is sorted. The first few of a short row take a pass each.
 #include <numeric>
 
 #include "cpu/sieve.h"
@@ -8,6 +8,7 @@ namespace tiebreak::cpu {
 namespace {
 
 constexpr int64_t kMinSieveLength = 384;
+constexpr int kMaxLeastCount = 8;
 
 // Where the first of the longest runs of equal keys ends.
 template <class KeyAt>
@@ -72,6 +73,24 @@ void pick_from_sorted(const RowWalk& walk, DType dtype, bool descending, int64_t
   });
 }
 
+// Writes the first `count` ranks of each row, which is neither sorted nor sampled.
+void pick_least(const RowWalk& walk, DType dtype, bool descending, int count) {
+  with_key_type(dtype, [&](auto tag) {
+    using Key = decltype(tag);
+    walk.run(0, [&](RowTask& task) {
+      const int length = int(task.group.length);
+      for (int64_t i = 0; i < task.group.rows; ++i) {
+        const Line x{&task.x.at<Key>(i * length), task.x.stride};
+        uint32_t positions[kMaxLeastCount];
+        loops().sort.list_least({x, dtype, descending}, length, count, positions);
+        for (int j = 0; j < count; ++j) {
+          task.put(i * count + j, x.at<Key>(positions[j]), positions[j]);
+        }
+      }
+    });
+  });
+}
+
 // NaNs sort last, so a median that must be a NaN is a rank as well.
 int64_t median_rank(Pick pick, int64_t length, int64_t nans) {
   if (pick == Pick::Median && nans > 0) return length - nans;
@@ -92,6 +111,9 @@ int64_t count_nans(const Source& source, int64_t length, const Team& team) {
 void run(const TopK& op, Runtime& runtime) {
   const int64_t length = op.shape.length;
   const RowWalk walk(op.shape, op.x, op.values, op.indices, op.k, runtime);
+  if (op.k <= kMaxLeastCount && length >= 16 * op.k && length <= kMaxLeastLength) {
+    return pick_least(walk, op.x.dtype, op.largest, int(op.k));
+  }
   if (length < kMinSieveLength || op.k > length / 3) {
     return pick_from_sorted(walk, op.x.dtype, op.largest, op.k, [](const auto&) { return 0; });
   }

@@ -2,7 +2,6 @@
 // keys. The cuts follow a histogram, so buckets are about even whatever the distribution.
 #include "cpu/sorter.h"
 
-#include <cstring>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -31,33 +30,23 @@ void for_each_digit(const Item* items, int64_t begin, int64_t end, const Scale<u
     uint32_t digits[kStretch];
     loops().sort.digits(items + begin, count, scale, digits);
     int i = 0;
-    for (; i + 8 <= count; i += 8)
+    for (; i + 8 <= count; i += 8) {
       body(std::integral_constant<int, 8>{}, items + begin + i, digits + i);
+    }
     for (; i < count; ++i) body(std::integral_constant<int, 1>{}, items + begin + i, digits + i);
   }
 }
 
-Survey survey(const Item* items, int64_t count, const Team& team) {
-  Survey surveys[Team::kMaxSize];
-  team.split(count, [&](int part, int64_t begin, int64_t end) {
-    if (begin > 0) --begin;  // The order across the cut counts too.
-    surveys[part] = loops().sort.survey(items + begin, end - begin);
-  });
-  for (int part = 1; part < team.parts(count); ++part) {
-    surveys[0].range.add(surveys[part].range);
-    surveys[0].sorted &= surveys[part].sorted;
-  }
-  return surveys[0];
-}
-
-WideSurvey survey_wide(const Source& source, int64_t count, const Team& team) {
-  if (team.parts(count) == 1) return loops().sort.survey_wide(source, 0, count);
-  WideSurvey surveys[Team::kMaxSize], whole;
-  team.split(count, [&](int part, int64_t begin, int64_t end) {
-    surveys[part] = loops().sort.survey_wide(source, begin, end);
-  });
-  for (const WideSurvey& part : surveys) whole.add(part);
-  return whole;
+// The sum of survey(begin, end) over the parts of [0, count).
+template <class Body>
+auto survey_parts(const Team& team, int64_t count, Body survey) {
+  const int parts = team.parts(count);
+  if (parts == 1) return survey(0, count);
+  decltype(survey(0, count)) found[Team::kMaxSize];
+  team.split(count,
+             [&](int part, int64_t begin, int64_t end) { found[part] = survey(begin, end); });
+  for (int part = 1; part < parts; ++part) found[0].add(found[part]);
+  return found[0];
 }
 
 }  // namespace
@@ -69,11 +58,41 @@ void check_length(int64_t count, const char* what) {
   }
 }
 
-// Bucket b is [starts[b], starts[b + 1]). Two neighbours together exceed the size aimed at, which
-// bounds their number.
+// Bucket b is [starts[b], starts[b + 1]): one digit, or several that fit in the size aimed at. Two
+// neighbours together exceed that size, which bounds their number.
 struct Sorter::Buckets {
   int count;
   uint32_t starts[2 * kFanOut + 2];
+  uint16_t of_digit[kDigits];
+
+  // Each part's histogram shrinks in place to a count for each bucket, and then becomes the places
+  // where that part starts to write.
+  void cut(uint32_t* histograms, int parts, int64_t aim) {
+    uint32_t* const end = histograms + parts * kDigits;
+    int last = 0;
+    int64_t filled = 0;
+    for (int digit = 0; digit < kDigits; ++digit) {
+      int64_t size = 0;
+      for (const uint32_t* own = histograms; own < end; own += kDigits) size += own[digit];
+      if (size == 0) continue;
+      if (filled > 0 && filled + size > aim) ++last, filled = 0;
+      filled += size;
+      of_digit[digit] = uint16_t(last);
+      for (uint32_t* own = histograms; own < end; own += kDigits) {
+        const uint32_t moved = std::exchange(own[digit], 0);
+        own[last] += moved;
+      }
+    }
+    count = last + 1;
+    starts[0] = 0;
+    for (int bucket = 0; bucket < count; ++bucket) {
+      uint32_t start = starts[bucket];
+      for (uint32_t* own = histograms; own < end; own += kDigits) {
+        start += std::exchange(own[bucket], start);
+      }
+      starts[bucket + 1] = start;
+    }
+  }
 };
 
 void Sorter::partition(const Item* from, Item* to, int64_t count, const Range<uint32_t>& range,
@@ -96,44 +115,17 @@ void Sorter::partition(const Item* from, Item* to, int64_t count, const Range<ui
     });
   });
 
-  // A bucket is one digit, or several that fit in `aim`. The histograms shrink in place to one
-  // count for each bucket, and those become the places where each part writes next.
   const bool few_keys = range.greatest - range.least < kFanOut;  // Each can have a bucket.
-  const int64_t aim = few_keys ? 0 : std::max(kBucketSize, count / kFanOut + 1);
-  uint16_t bucket_of[kDigits];
-  int bucket = 0;
-  int64_t filled = 0;
-  for (int digit = 0; digit < kDigits; ++digit) {
-    int64_t size = 0;
-    for (int part = 0; part < parts; ++part) size += histograms[part * kDigits + digit];
-    if (size == 0) continue;
-    if (filled > 0 && filled + size > aim) ++bucket, filled = 0;
-    filled += size;
-    bucket_of[digit] = uint16_t(bucket);
-    for (uint32_t* counts = histograms; counts < histograms + parts * kDigits; counts += kDigits) {
-      const uint32_t moved = std::exchange(counts[digit], 0);
-      counts[bucket] += moved;
-    }
-  }
-  buckets.count = bucket + 1;
-  uint32_t start = 0;
-  for (bucket = 0; bucket < buckets.count; ++bucket) {
-    buckets.starts[bucket] = start;
-    for (int part = 0; part < parts; ++part) {
-      start += std::exchange(histograms[part * kDigits + bucket], start);
-    }
-  }
-  buckets.starts[buckets.count] = start;
-
+  buckets.cut(histograms, parts, few_keys ? 0 : std::max(kBucketSize, count / kFanOut + 1));
   team_.split(count, [&](int part, int64_t begin, int64_t end) {
     uint32_t* next = histograms + part * kDigits;
-    for_each_digit(from, begin, end, scale,
-                   [&, to](auto size, const Item* items, const uint32_t* digits) {
-                     uint32_t places[size];
-                     for (int i = 0; i < size; ++i) places[i] = bucket_of[digits[i]];
-                     for (int i = 0; i < size; ++i) places[i] = next[places[i]]++;
-                     for (int i = 0; i < size; ++i) to[places[i]] = items[i];
-                   });
+    const auto move = [&, to](auto size, const Item* items, const uint32_t* digits) {
+      uint32_t places[size];
+      for (int i = 0; i < size; ++i) places[i] = buckets.of_digit[digits[i]];
+      for (int i = 0; i < size; ++i) places[i] = next[places[i]]++;
+      for (int i = 0; i < size; ++i) to[places[i]] = items[i];
+    };
+    for_each_digit(from, begin, end, scale, move);
   });
 }
 
@@ -145,7 +137,10 @@ void Sorter::sort(Item* items, Item* spare, int64_t count, bool into_spare) {
     if (!into_spare) std::copy_n(spare, count, items);
     return;
   }
-  const Survey found = survey(items, count, team_);
+  const Survey found = survey_parts(team_, count, [&](int64_t begin, int64_t end) {
+    if (begin > 0) --begin;  // The order across the cut counts too.
+    return loops().sort.survey(items + begin, end - begin);
+  });
   if (found.sorted) {
     if (!into_spare) return;
     return team_.split(count, [&](int, int64_t begin, int64_t end) {
@@ -214,11 +209,15 @@ Sorted Sorter::order(const Source& source, Group group, Item* items, Item* spare
     return {source, group, items, 0, true};
   }
 
-  const auto [range, ones, zeros] = survey_wide(source, count, team_);
+  const auto [range, ones, zeros] = survey_parts(team_, count, [&](int64_t begin, int64_t end) {
+    return loops().sort.survey_wide(source, begin, end);
+  });
   const Scale<uint64_t> scale(range, 32);
   sort_digits(&scale);
-  if (bit_width(range.greatest - range.least) <= 32)
+  if (bit_width(range.greatest - range.least) <= 32) {
     return {source, group, items, range.least, true};
+  }
+  // Small integers held in doubles, for one, agree in all their last bits.
   const bool rests_differ = __builtin_ctzll(ones & zeros) < scale.shift();
   if (rests_differ) refine(source, scale, group, items, spare);
   return {source, group, items, std::nullopt, !rests_differ};

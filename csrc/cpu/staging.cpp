@@ -58,21 +58,29 @@ class Copier {
     }
   }
 
-  // Lines may share cache lines, so all of them are served a short stretch at a time.
-  void copy_elements(int64_t first, int64_t last) const {
-    constexpr int64_t kStretch = 256;
-    const int64_t stride = s_.stride;
-    for (int64_t begin = 0; begin < s_.length; begin += kStretch) {
-      const int64_t count = std::min(kStretch, s_.length - begin);
-      for (int64_t i = first; i < last; ++i) {
-        T *far = outside(i, begin), *near = inside(i, begin);
+  static TIEBREAK_HD void copy_line(T* __restrict far, int64_t stride, T* __restrict near,
+                                    int64_t count) {
 #pragma GCC unroll 4
-        for (int64_t j = 0; j < count; ++j) {
-          if constexpr (Gather) {
-            near[j] = far[j * stride];
-          } else {
-            far[j * stride] = near[j];
-          }
+    for (int64_t j = 0; j < count; ++j) {
+      if constexpr (Gather) {
+        near[j] = far[j * stride];
+      } else {
+        far[j * stride] = near[j];
+      }
+    }
+  }
+
+  // Interleaved lines share cache lines, so all of them are served a short stretch at a time.
+  void copy_elements(int64_t first, int64_t last) const {
+    const bool interleaved = last - first > 1 && s_.lines[first + 1] - s_.lines[first] < s_.stride;
+    const int64_t stretch = interleaved ? 256 : s_.length;
+    for (int64_t j = 0; j < s_.length; j += stretch) {
+      const int64_t count = std::min(stretch, s_.length - j);
+      for (int64_t i = first; i < last; ++i) {
+        if (Gather && s_.stride == 2) {  // As a constant, this common stride vectorizes.
+          copy_line(outside(i, j), 2, inside(i, j), count);
+        } else {
+          copy_line(outside(i, j), s_.stride, inside(i, j), count);
         }
       }
     }

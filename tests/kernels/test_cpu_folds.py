@@ -106,3 +106,12 @@ def test_sparse_product_is_right_and_the_same_for_any_thread_count(width, transp
     first, *others = on_each_thread_count(lambda: kernels.csr_t_matmul(csr, dense))
     torch.testing.assert_close(first, matrix.t() @ dense, rtol=0, atol=1e-11)
     assert all(torch.equal(first, other) for other in others)
+
+
+@pytest.mark.parametrize("p", [-6.5, -1, 0.01, 3, 6.5])
+def test_powers_are_right_over_all_of_float32(p):
+    spread = torch.logspace(-44, 38, 5000, dtype=torch.float64).float()
+    x = torch.cat([spread, -spread, torch.tensor([0, math.inf, math.nan])])
+    torch.testing.assert_close(
+        kernels.norm(x[:, None], p, 1), x.abs(), rtol=0, atol=0, equal_nan=True
+    )

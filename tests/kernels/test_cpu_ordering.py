@@ -8,7 +8,7 @@ from tiebreak import kernels
 DTYPES = [torch.uint8, torch.int16, torch.int32, torch.int64]
 DTYPES += [torch.float16, torch.float32, torch.float64]
 # Groups of rows, whole tiles of the network, the sieve, buckets, and rows that threads share.
-LENGTHS = [1, 2, 7, 64, 65, 128, 129, 383, 384, 1000, 8192, 8193, 70_001]
+LENGTHS = [1, 2, 7, 64, 65, 128, 129, 383, 384, 2048, 8192, 8193, 70_001]
 
 
 def signed_bits(dtype):
@@ -70,7 +70,7 @@ def test_sort_and_topk_follow_the_stable_order(dtype, length):
     expected = torch.argsort(rows, stable=True, descending=descending)
     for x, order in [*((x, expected) for x in layouts(rows)), *zip(rows, expected, strict=True)]:
         assert_picked(kernels.sort(x, -1, descending), x, order)
-        for k in {1, length // 3 or 1, length // 3 + 1}:
+        for k in {1, min(8, length), length // 3 or 1, length // 3 + 1}:
             assert_picked(kernels.topk(x, k, -1, descending), x, order[..., :k])
 
 

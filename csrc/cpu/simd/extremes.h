@@ -80,7 +80,7 @@ class Extremes {
     V rank, where;
 
     TIEBREAK_HD void offer(V next, V place) {
-      if constexpr (Locate) where = greater(where, (next > rank) & place);  // Places only rise.
+      if constexpr (Locate) where = greater(where, V(next > rank) & place);  // Places only rise.
       rank = greater(rank, next);
     }
   };

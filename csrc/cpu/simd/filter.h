@@ -5,6 +5,15 @@
 
 namespace tiebreak::cpu::TIEBREAK_TARGET {
 
+// Calls body(Key{}, whether it is a float, as a constant).
+template <class Body>
+TIEBREAK_HD void with_key_kind(DType dtype, Body body) {
+  with_key_type(dtype, [&](auto tag) {
+    if (!is_float(dtype)) return body(tag, std::false_type{});
+    if constexpr (sizeof tag > 1) body(tag, std::true_type{});
+  });
+}
+
 template <class Key>
 int64_t count_nans_as(const Source& source, int64_t begin, int64_t end) {
   using Signed = std::make_signed_t<Key>;
@@ -87,14 +96,46 @@ Tally filter_as(const Source& source, int64_t begin, int64_t end, Key low, Key h
 
 inline Tally filter(const Source& source, int64_t begin, int64_t end, uint64_t low, uint64_t high,
                     uint32_t* positions, int64_t room) {
-  Tally tally;
-  with_key_type(source.dtype, [&](auto tag) {
+  Tally tally{};
+  with_key_kind(source.dtype, [&](auto tag, auto floating) {
     using Key = decltype(tag);
-    const auto pass =
-        is_float(source.dtype) ? filter_as<Key, (sizeof tag > 1)> : filter_as<Key, false>;
-    tally = pass(source, begin, end, Key(low), Key(high), positions, room);
+    tally = filter_as<Key, floating>(source, begin, end, Key(low), Key(high), positions, room);
   });
   return tally;
+}
+
+// Each pass lists the elements with one key, and finds the next key up.
+template <class Key, bool Float>
+void list_least_as(const Source& source, int length, int count, uint32_t* positions) {
+  using V = Native<std::make_signed_t<Key>>;
+  const KeyMap<Key> map(source.dtype, source.descending);
+  const V none = splat<V>(Lane<V>(~map.kSign));
+  const auto least_lane = [](V v) { return fold_lanes(v, [](V a, V b) { return lesser(a, b); }); };
+  V keys[kMaxLeastLength / kLanes<V>], next = none;
+  int vectors = 0;
+  for_each_chunk<Key>(source.line, 0, length, [&](const Key* x, int64_t, int size) {
+    for (int i = 0; i < size; i += kLanes<V>) {
+      next = lesser(next, keys[vectors++] = signed_keys<Float>(map, load<V>(x + i)));
+    }
+  });
+  for (int listed = 0;;) {
+    const V current = least_lane(next);
+    next = none;
+    for (int v = 0; v < vectors; ++v) {
+      next = lesser(next, keys[v] > current ? keys[v] : none);
+      for (uint32_t bits = lane_bits(keys[v] == current); bits; bits &= bits - 1) {
+        const int position = v * kLanes<V> + __builtin_ctz(bits);
+        if (position < length) positions[listed++] = position;
+        if (listed == count) return;
+      }
+    }
+  }
+}
+
+inline void list_least(const Source& source, int length, int count, uint32_t* positions) {
+  with_key_kind(source.dtype, [&](auto tag, auto floating) {
+    list_least_as<decltype(tag), floating>(source, length, count, positions);
+  });
 }
 
 }  // namespace tiebreak::cpu::TIEBREAK_TARGET

@@ -1,48 +1,15 @@
 // Sums and products of floats. At most kTerms terms meet in float32; all else is double.
 #pragma once
 
-#include <math.h>
-
 #include "cpu/loops.h"
-#include "cpu/simd/native.h"
+#include "cpu/simd/elementary.h"
 
 namespace tiebreak::cpu::TIEBREAK_TARGET {
 
 constexpr int kTerms = 8;
 
-using Doubles = Native<double>;
-
 template <class T>
 using AtLeastFloat = std::conditional_t<std::is_same_v<T, double>, double, float>;
-
-template <class V>
-TIEBREAK_HD V magnitude(V x) {
-  using Bits = decltype(x < x);
-  return V(Bits(x) & ~Bits(-V{}));
-}
-
-// exp(x) for x <= 0, to about an ulp. Where that is close to underflow, some number that tiny.
-template <class V>
-TIEBREAK_HD V exponential(V x) {
-  using T = Lane<V>;
-  using Bits = Native<std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>>;
-  constexpr int kFraction = sizeof(T) == 8 ? 52 : 23, kDegree = sizeof(T) == 8 ? 13 : 7;
-  // Adding this rounds to an integer, and leaves that in the last bits.
-  constexpr T kRounder = T(uint64_t(3) << (kFraction - 1));
-  // ln 2, split so that a multiple of the first part is exact.
-  constexpr T kLn2High = 0.693145751953125, kLn2Low = T(1.4286068203094172321e-6);
-
-  x = greater(x, splat<V>(sizeof(T) == 8 ? -700 : -80));
-  const V rounded = x * T(M_LOG2E) + kRounder, twos = rounded - kRounder;
-  const V rest = x - twos * kLn2High - twos * kLn2Low;
-  double factorial = 1;
-#pragma GCC unroll 13
-  for (int k = 2; k <= kDegree; ++k) factorial *= k;
-  V series = splat<V>(T(1 / factorial));
-#pragma GCC unroll 13
-  for (int k = kDegree; k > 0; --k) series = series * rest + T(1 / (factorial /= k));
-  return V(Bits(series) + (Bits(rounded) << kFraction));
-}
 
 // Folds the Terms `K` of elements of type T.
 template <class T, Term K>
@@ -79,7 +46,8 @@ class FloatFold {
     if constexpr (K == Term::Exponential) return exponential(x);
     if constexpr (K == Term::Nonzero) return x != 0 ? splat<V>(1) : V{};
     if constexpr (K == Term::Magnitude) return magnitude(x);
-    if constexpr (K == Term::Power) {
+    if constexpr (K == Term::Power && sizeof(T) < 8) return power_of_float(x, p);
+    if constexpr (K == Term::Power && sizeof(T) == 8) {
       for (int i = 0; i < kWidth; ++i) x[i] = pow(fabs(x[i]), p);
     }
     return x;

@@ -15,8 +15,8 @@
 namespace tiebreak::cpu::TIEBREAK_TARGET {
 
 const Loops kLoops = {
-    {survey_wide, encode, decode, indices, survey, digits, sort_group, find_tie, count_nans,
-     filter},
+    {survey_wide, encode, decode, indices, survey, digits, sort_group, find_tie, count_nans, filter,
+     list_least},
     {fold_floats, fold_integers, fold_extremes, add_weighted},
 };
 
