@@ -1,0 +1,66 @@
+"""The judge fails every wrong kernel under the rule that names its fault, and no other kernel."""
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+import tiebreak  # noqa: E402
+from mutants.call import Altered  # noqa: E402
+from mutants.hunt import hunt  # noqa: E402
+from mutants.registry import specimens  # noqa: E402
+from tiebreak.ops.catalog import BUILT_IN  # noqa: E402
+from tiebreak.rules import RULES  # noqa: E402
+
+OPS = [op.name for op in BUILT_IN]
+WRONG = [specimen for specimen in specimens() if specimen.rule]
+LEGAL = [specimen for specimen in specimens() if not specimen.rule]
+
+# These need an accelerator, or a process that may die.
+OUT_OF_REACH = ("device.", "stream.", "call.no-crash", "call.no-hang")
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """Makes PyTorch's order of summation the same on every machine."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
+def assert_passes(kernel, op, arrays="torch"):
+    report = tiebreak.check(kernel, op, arrays=arrays)
+    assert report.ok and not report.problems, str(report)
+
+
+@pytest.mark.parametrize("specimen", WRONG, ids=lambda specimen: specimen.name)
+def test_a_wrong_kernel_is_caught_by_its_rule(specimen):
+    found = hunt(specimen)
+    assert found.catch, (
+        f"none of {found.cases} cases broke {specimen.rule}; "
+        f"the fault struck {getattr(found.kernel, 'changes', 'some')} calls, "
+        f"and the other rules broken were {dict(found.others)}"
+    )
+
+
+@pytest.mark.parametrize("specimen", LEGAL, ids=lambda specimen: specimen.name)
+def test_an_unusual_kernel_passes(specimen):
+    kernel = specimen.kernel()
+    assert_passes(kernel, specimen.op, specimen.arrays)
+    assert specimen.plain or kernel.changes, "no case took the unusual path"
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_the_kernel_that_the_mutants_alter_passes(op):
+    assert_passes(Altered(op), op)
+
+
+def test_every_op_has_a_mutant():
+    assert {specimen.op for specimen in WRONG} == set(OPS)
+
+
+def test_every_rule_has_a_mutant():
+    reachable = {rule for rule in RULES if not rule.startswith(OUT_OF_REACH)}
+    assert {specimen.rule for specimen in WRONG} == reachable

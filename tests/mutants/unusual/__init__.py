@@ -1,0 +1,1 @@
+"""Legal kernels that differ from the usual ones wherever the contract leaves a choice."""
