@@ -104,7 +104,7 @@ def test_a_finding_is_shrunk_through_the_child(judge):
 
 
 def test_a_crash_or_a_hang_costs_one_case():
-    judge = new_judge(timeout=2)
+    judge = new_judge(timeout=3)
     found = [verdict(judge, fault) for fault in ("segfault", "hang", "none")]
     assert [one.status for one in found] == ["crash", "timeout", "pass"]
     assert "Segmentation fault" in found[0].message

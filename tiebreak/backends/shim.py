@@ -74,7 +74,7 @@ def watch(library: str, virtual: bool) -> None:
 
 
 def take_launches() -> Launches:
-    """What was launched since the last time of asking; nothing, in a process that is not watched."""
+    """What was launched since the last time of asking; nothing, unless the process is watched."""
     if not _watching:
         return Launches()
     shim = _watching[0]

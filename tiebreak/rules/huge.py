@@ -1,7 +1,7 @@
 """The rules on results, for those that are too large to leave their device."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Protocol
 
 import numpy as np
@@ -29,8 +29,7 @@ _FROM_THE_DEVICE = re.compile(
 class Blocks(Protocol):
     """Elementwise work on the results' device."""
 
-    download: Callable[[Any], Array]
-
+    def download(self, array: Any) -> Array: ...
     def over(self, rows: int, columns: int) -> Iterator[tuple[tuple[slice, slice], Any, Any]]: ...
     def cast(self, block: Any, dtype: str) -> Any: ...
     def zeros(self, count: int, dtype: str) -> Any: ...
