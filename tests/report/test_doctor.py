@@ -41,7 +41,8 @@ def seeing(*devices):
     ("changes", "gaps"),
     [
         ({}, []),
-        ({"torch": seeing("cpu", "cuda:0")}, ["a real second GPU"]),
+        ({"torch": seeing("cpu", "cuda:0")}, ["second GPU"]),
+        ({"torch": seeing("cuda:0"), "C compiler": Found(False, "")}, ["needs a C compiler"]),
         ({"nvcc": Found(False, "not found")}, ["--device cuda: needs nvcc"]),
         ({"torch": seeing("cpu"), "cupy": seeing("cuda:0", "cuda:1")}, ["torch sees no GPU"]),
     ],

@@ -42,6 +42,11 @@ def test_the_terminal_explains_a_finding_and_what_was_set_aside():
         assert part in text
 
 
+def test_the_error_column_is_about_passing_cases():
+    row = next(line for line in shown(mixed_report()).splitlines() if line.startswith("sum"))
+    assert row.split()[-1] == "0.25"
+
+
 def test_a_failure_that_no_finding_explains_is_still_shown():
     assert "mode:int8:7:values=ties" in shown(mixed_report())
     assert "SIGSEGV" in markdown.render(mixed_report(), [])

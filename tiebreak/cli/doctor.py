@@ -78,15 +78,20 @@ def _tool(*places: str) -> Found:
     return Found(found.works, f"{version} ({path})")
 
 
-def _tools() -> dict[str, Found]:
-    """The tools that the kernels' build would pick."""
+def _compiler(variable: str, *names: str) -> Found:
+    chosen = os.environ.get(variable, "")
     try:
-        chosen = shlex.split(os.environ.get("CXX", ""))[:1]
+        return _tool(*shlex.split(chosen)[:1] or names)
     except ValueError:
-        chosen = [os.environ["CXX"]]
+        return Found(False, f"broken: ${variable} is not a valid command line")
+
+
+def _tools() -> dict[str, Found]:
+    """The tools that a build would pick."""
     home = os.environ.get("CUDA_HOME")
     return {
-        "C++ compiler": _tool(*chosen or ("c++", "g++", "clang++")),
+        "C++ compiler": _compiler("CXX", "c++", "g++", "clang++"),
+        "C compiler": _compiler("CC", "cc", "gcc", "clang"),
         "nvcc": _tool(*[f"{home}/bin/nvcc"] if home else ["nvcc", "/usr/local/cuda/bin/nvcc"]),
         "ninja": _tool("ninja", os.path.join(sysconfig.get_path("scripts"), "ninja")),
     }
@@ -111,8 +116,10 @@ def untestable(found: dict[str, Found]) -> Iterator[str]:
         yield "--device cuda for torch and kernels: this build of torch sees no GPU"
     elif not found["nvcc"].works:
         yield "--backend kernels --device cuda: needs nvcc"
-    if gpus == 1:
-        yield "placement on a real second GPU: there is one; on Linux a virtual one stands in"
+    if gpus == 1 and found["C compiler"].works and platform.libc_ver()[0] == "glibc":
+        yield "placement on a real second GPU: there is one, so torch arrays get a virtual second"
+    elif gpus == 1:
+        yield "placement on a second GPU: a virtual one needs a C compiler, on Linux with glibc"
 
 
 def run(args: argparse.Namespace) -> int:

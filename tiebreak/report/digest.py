@@ -16,7 +16,7 @@ Key = TypeVar("Key", bound=Hashable)
 @dataclass
 class Tally:
     counts: Counter[str] = field(default_factory=Counter)
-    worst: float | None = None  # The largest error of a case that was accepted.
+    worst: float | None = None  # The largest error of a case that passed.
 
     @property
     def failed(self) -> int:
@@ -59,7 +59,7 @@ def tallies(report: Report, key: Callable[[Outcome], Key]) -> dict[Key, Tally]:
     for outcome, batch in report.ledger:
         tally = sums[key(outcome)]
         tally.counts[outcome.status] += batch.count
-        if batch.worst is not None and outcome.status in ("pass", "warn"):
+        if batch.worst is not None and outcome.status == "pass":
             tally.worst = max(batch.worst, tally.worst or 0.0)
     return dict(sums)
 

@@ -104,12 +104,13 @@ def _print_reasons(title: str, reasons: list[digest.Reason], console: Console) -
     console.print(_text(title, "bold"))
     grid = Table.grid(padding=(0, 2))
     grid.add_column(justify="right", no_wrap=True)
-    for reason in reasons[:_REASONS]:
+    listed = _REASONS + (len(reasons) == _REASONS + 1)
+    for reason in reasons[:listed]:
         why = _text(clip(reason.text, 160)) + _text(f" ({some(reason.ops, 3)})", "dim")
         grid.add_row(f"{reason.cases:,}", why)
-    if rest := reasons[_REASONS:]:
+    if rest := reasons[listed:]:
         cases = sum(reason.cases for reason in rest)
-        grid.add_row(f"{cases:,}", _text(f"for {counted(len(rest), 'other reason')}", "dim"))
+        grid.add_row(f"{cases:,}", _text(f"for {len(rest):,} other reasons", "dim"))
     _indented(console, grid)
 
 
