@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 
-from mutants.call import Dormant
+from mutants.call import Altered, Dormant
 from tiebreak.backends.load import function_backend
 from tiebreak.runner.judge import Judge
 from tiebreak.runner.run import Run
@@ -35,10 +35,14 @@ _SUITE_OF_KIND = {
 
 @dataclass
 class Hunt:
-    """`others` counts the rules broken by the cases that did not catch the mutant."""
+    """`control` is the right kernel's verdict on the case that made the catch.
+
+    `others` counts the rules broken by the cases before it.
+    """
 
     kernel: Callable
     catch: Verdict | None = None
+    control: Verdict | None = None
     cases: int = 0
     others: Counter = field(default_factory=Counter)
 
@@ -53,6 +57,11 @@ def _likeliest_first(groups, specimen):
 @cache
 def _cases(group):
     return list(group.cases())
+
+
+def _control(op, case, suite, contract):
+    backend = function_backend(Altered(op), op, "torch", None)
+    return Judge(backend, contract, strict=False).verdict(case, suite)
 
 
 def hunt(specimen):
@@ -70,6 +79,7 @@ def hunt(specimen):
                 verdict = judge.verdict(case, group.suite)
                 if verdict.status == status and specimen.rule in verdict.rules:
                     found.catch = verdict
+                    found.control = _control(specimen.op, case, group.suite, run.contract)
                     return found
                 found.others.update(f"{rule} ({verdict.status})" for rule in verdict.rules)
     return found

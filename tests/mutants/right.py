@@ -80,10 +80,6 @@ def _norm(x, p=2, **args):
     return torch.linalg.vector_norm(x, p, **args)
 
 
-def _sort_by_key(keys, values, **args):
-    return each(to_torch, refimpl.sort_by_key(to_numpy(keys), to_numpy(values), **args))
-
-
 def host_csr(csr):
     parts = csr.crow_indices(), csr.col_indices(), csr.values()
     return refimpl.Csr(*map(to_numpy, parts), tuple(csr.shape))
@@ -94,11 +90,11 @@ def _csr_t_matmul(csr, dense):
     return to_torch(refimpl.csr_t_matmul(host, to_numpy(dense)))
 
 
+_WIDE_UNSIGNED = (torch.uint16, torch.uint32, torch.uint64)
 _NOT_IN_TORCH = {
     "norm": _norm,
     "soft_sort": _soft(refimpl.soft_sort, refimpl.soft_sort_vjp),
     "soft_rank": _soft(refimpl.soft_rank, refimpl.soft_rank_vjp),
-    "sort_by_key": _sort_by_key,
     "csr_t_matmul": _csr_t_matmul,
 }
 
@@ -107,7 +103,10 @@ def compute(op, x, *others, **args):
     """The op's results, without `out`."""
     if op in _NOT_IN_TORCH:
         return _NOT_IN_TORCH[op](x, *others, **args)
-    # PyTorch's own sort and nanmedian are wrong on some broadcast inputs.
+    # PyTorch cannot sort a long row of wide unsigned integers.
+    if op == "sort_by_key" or (op.endswith("sort") and x.dtype in _WIDE_UNSIGNED):
+        return each(to_torch, getattr(refimpl, op)(*map(to_numpy, (x, *others)), **args))
+    # PyTorch's nanmedian is wrong along a broadcast dim.
     return getattr(torch, op)(x.contiguous() if is_expanded(x) else x, **args)
 
 

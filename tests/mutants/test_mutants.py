@@ -8,6 +8,7 @@ import tiebreak  # noqa: E402
 from mutants.call import Altered  # noqa: E402
 from mutants.hunt import hunt  # noqa: E402
 from mutants.registry import specimens  # noqa: E402
+from tiebreak.cases.suite import all_suites  # noqa: E402
 from tiebreak.ops.catalog import BUILT_IN  # noqa: E402
 from tiebreak.rules import RULES  # noqa: E402
 
@@ -30,8 +31,8 @@ def one_thread():
     torch.set_num_threads(threads)
 
 
-def assert_passes(kernel, op, arrays="torch"):
-    report = tiebreak.check(kernel, op, arrays=arrays)
+def assert_passes(kernel, op, **keywords):
+    report = tiebreak.check(kernel, op, **keywords)
     assert report.ok and not report.problems, str(report)
 
 
@@ -43,18 +44,21 @@ def test_a_wrong_kernel_is_caught_by_its_rule(specimen):
         f"the fault struck {getattr(found.kernel, 'changes', 'some')} calls, "
         f"and the other rules broken were {dict(found.others)}"
     )
+    assert specimen.rule not in found.control.rules, "the right kernel breaks that rule there too"
 
 
 @pytest.mark.parametrize("specimen", LEGAL, ids=lambda specimen: specimen.name)
 def test_an_unusual_kernel_passes(specimen):
     kernel = specimen.kernel()
-    assert_passes(kernel, specimen.op, specimen.arrays)
+    assert_passes(kernel, specimen.op, arrays=specimen.arrays)
     assert specimen.plain or kernel.changes, "no case took the unusual path"
 
 
 @pytest.mark.parametrize("op", OPS)
 def test_the_kernel_that_the_mutants_alter_passes(op):
-    assert_passes(Altered(op), op)
+    """Of the costly `sizes` suite it runs only the cases that catch a mutant, as their controls."""
+    suites = [name for name, suite in all_suites().items() if "quick" in suite.tiers]
+    assert_passes(Altered(op), op, suites=[name for name in suites if name != "sizes"])
 
 
 def test_every_op_has_a_mutant():

@@ -113,3 +113,8 @@ def scatters_from_the_last_entry_in_float32(call):
     terms = accumulator(call.x.values())[:, None] * accumulator(call.inputs[1])[rows]
     result = torch.zeros_like(expected, dtype=terms.dtype)
     return result.index_add_(0, to_torch(csr.indices).flip(0), terms.flip(0)).to(expected.dtype)
+
+
+@legal("mean")
+def divides_each_term_first(call):
+    return folded(call, lambda rows: (rows / call.length).cumsum(1)[:, -1])
