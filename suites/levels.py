@@ -20,7 +20,8 @@ _NAN = ["nan-once", "nan-once", "nan-last", "nan-first", "nan-signed", "nan-some
 def revealing(op: Op) -> tuple[list[object], ...]:
     """Three levels of recipes that each show many faults of this op at once."""
     if op.family in ("sort", "pairs"):
-        return ["everything"], ["pairs", "ties", "random", "clusters"], ["everything", "medley"]
+        ordered = ["staircase", "nearly-sorted", "sawtooth"]
+        return ["everything"], ["pairs", "ties", "random", "clusters"], ["medley", ordered]
     if op.family in ("select", "mode"):
         return (
             ["pairs", "random", "clusters"],
@@ -29,7 +30,7 @@ def revealing(op: Op) -> tuple[list[object], ...]:
         )
     if op.family == "extreme":
         return (
-            ["twin-peaks", "peaks"],
+            ["twin-peaks", "twin-peaks", "peaks", "late-peaks"],
             ["medley", "negative", "positive", "neighbours"],
             [_NAN, "random"],
         )

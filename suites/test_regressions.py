@@ -53,10 +53,14 @@ def stable_sort(plan: Plan) -> Iterator[Case]:
 def complex_and_quantized_sort(plan: Plan) -> Iterator[Case]:
     """The same pull request: complex is refused, and quantized goes by its integers."""
     yield from plan.case("complex64", (2, 5))
-    args = {"stable": True} if "stable" in plan.op.options else {}
-    for dtype in ("uint8", "int8", "int32"):
-        for shape in ((200,), (7, 40)):
-            yield from plan.case(dtype, shape, args=args, values="pairs", call="quantized")
+    yield from plan.cover(
+        call=("quantized",),
+        dtype=("uint8", "int8", "int32"),
+        values=("everything", "ties"),
+        length=(range(17, 200),),
+        frame=("n", "7,n", "n,7"),
+        stable=(True,),
+    )
 
 
 def cuda_sort_rewrite(plan: Plan) -> Iterator[Case]:

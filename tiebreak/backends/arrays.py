@@ -6,8 +6,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tiebreak import dtypes
-from tiebreak.cases.layouts import INPUTS, View
 from tiebreak.cases.inputs import Stored, host_csr
+from tiebreak.cases.layouts import INPUTS, View
 from tiebreak.dtypes import Array
 from tiebreak.errors import Unsupported, UsageError
 from tiebreak.observation import Placement
@@ -26,7 +26,15 @@ class Arrays:
 
     name = "numpy"
     layouts: tuple[str, ...] = INPUTS
-    odd_outs: tuple[str, ...] = ("larger", "smaller", "wrong-dtype", "wider", "input", "overlap")
+    odd_outs: tuple[str, ...] = (
+        "larger",
+        "smaller",
+        "reshaped",
+        "wrong-dtype",
+        "wider",
+        "input",
+        "overlap",
+    )
     thinning = 1  # Run one in this many small cases.
 
     def __init__(self, device: str) -> None:

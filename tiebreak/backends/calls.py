@@ -10,10 +10,11 @@ from tiebreak.backends.backend import Backend
 from tiebreak.backends.trial import Trial
 from tiebreak.cases.case import Case
 from tiebreak.cases.inputs import Inputs, build, decoy
+from tiebreak.dtypes import Array
 from tiebreak.errors import NotRun
 from tiebreak.observation import Observation
 
-REPEATS = 3
+REPEATS = 2
 
 _TORCH_CALLS = {
     "gradient": "autograd",
@@ -39,7 +40,7 @@ def thread(trial: Trial) -> Observation:
 
 
 def repeat(trial: Trial) -> Observation:
-    """After a call on other values in the same memory, before one elsewhere, and then again."""
+    """After a call on other values in the same memory, and then again among other calls."""
     inputs = trial.inputs
     out_dtypes = {name: dtypes.name_of(out.buffer) for name, out in inputs.outs.items()}
     others = build(decoy(trial.case), out_dtypes)
@@ -50,14 +51,20 @@ def repeat(trial: Trial) -> Observation:
     if seen.error is not None or seen.malformed:
         return seen
     seen.results = trial.results()
-    trial.again(others).call()
-    seen.later = trial.results()
     for _ in range(REPEATS):
+        for _ in range(2):  # Three calls a round, so that a ring of two or four buffers shows.
+            trial.again(others).call()
+        if seen.later is None or _same_bytes(seen.later, seen.results):
+            seen.later = trial.results()
         again = plain(trial.again(inputs))
         if again.error is not None or again.malformed:
             return again
         seen.repeats.append({name: result.copy() for name, result in again.results.items()})
     return seen
+
+
+def _same_bytes(first: dict[str, Array], second: dict[str, Array]) -> bool:
+    return all(first[name].tobytes() == second[name].tobytes() for name in first)
 
 
 def _way(backend: Backend, call: str) -> Callable[[Trial], Observation]:

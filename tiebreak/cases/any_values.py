@@ -113,6 +113,13 @@ def peaks(d: Draw) -> Array:
     return values
 
 
+def late_peaks(d: Draw) -> Array:
+    """One greatest and one least value, in the last two places."""
+    values = peaks(d)
+    values[:, [0, -2 % d.length]] = values[:, [-2 % d.length, 0]]
+    return values
+
+
 def twin_peaks(d: Draw) -> Array:
     """The greatest and the least value twice each, anywhere."""
     values = d.full(d.seed & 1) if d.name == "bool" else d.centred(8 + d.below(17), 33)
@@ -226,6 +233,7 @@ RECIPES = (
     staircase,
     sawtooth,
     peaks,
+    late_peaks,
     twin_peaks,
     extremes,
     lowest,

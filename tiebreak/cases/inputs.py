@@ -17,7 +17,7 @@ from tiebreak.dtypes import Array
 from tiebreak.ops import Shape
 
 ALIASES = ("input", "overlap")
-RESIZABLE = ("empty", "larger", "smaller")
+RESIZABLE = ("empty", "larger", "smaller", "reshaped")
 
 
 @dataclass(frozen=True)
@@ -148,6 +148,14 @@ def _overlapping(case: Case, x: Stored) -> Stored:
     return Stored(x.buffer, View(shape, strides, offset, x.view.cells))
 
 
+def _other_shape(case: Case) -> tuple[int, ...]:
+    """As many cells as the result has: keepdim taken the other way, or else another rank."""
+    shape = case.result_shape
+    if case.op.shape is Shape.REDUCED and case.axes:
+        return case.but(args={**case.args, "keepdim": not case.arg("keepdim")}).result_shape
+    return (int(np.prod(shape)),) if len(shape) != 1 else (*shape, 1)
+
+
 def _out(case: Case, kind: str, dtype: str, x: Stored) -> Stored:
     shape = case.result_shape
     if kind in ALIASES:
@@ -155,6 +163,7 @@ def _out(case: Case, kind: str, dtype: str, x: Stored) -> Stored:
     if kind in RESIZABLE:
         *outer, last = shape or (2,)
         sizes = {"empty": (0,), "larger": (*outer, last + 1), "smaller": (*outer, 1)}
+        sizes["reshaped"] = _other_shape(case)
         return _poisoned(dtype, layouts.own_allocation(sizes[kind]))
     view = layouts.lay_out(kind if kind in layouts.OUTS else "contiguous", shape)
     if kind == "expanded":

@@ -51,6 +51,7 @@ ODD_OUTS = (
     "empty",
     "larger",
     "smaller",
+    "reshaped",
     "wrong-dtype",
     "wider",
     "other-device",

@@ -76,9 +76,16 @@ class Plan:
         space = self.space(factors)
         floats = _among(space["dtype"], dtypes.FLOATS)
         others = _among(space["dtype"], (*dtypes.INTEGERS, "bool"))
-        for names, like, share in ((floats, "float32", _FLOAT_SHARE), (others, "int32", 1 - _FLOAT_SHARE)):
+        for names, like, share in (
+            (floats, "float32", _FLOAT_SHARE),
+            (others, "int32", 1 - _FLOAT_SHARE),
+        ):
             share = share if floats and others else 1
-            levels = {**space, "dtype": names, "values": _among(space["values"], recipes.names_for(like))}
+            levels = {
+                **space,
+                "dtype": names,
+                "values": _among(space["values"], recipes.names_for(like)),
+            }
             if not all(levels.values()):
                 continue
             room = elements * effort * share / self.op.cost

@@ -15,8 +15,8 @@ from tiebreak.ops import Dims, Op, Shape
 UNSET = "unset"  # The level at which an argument is left out of the call.
 
 SPELLINGS = ("omitted", "omitted", "positive", "negative")
-KS = ("one", "two", "few", "half", "any", "nearly-all", "all")
-BIT_RANGES = ("whole", "whole", "low", "high", "middle", "one-bit")
+KS = ("one", "two", "few", "some", "half", "any", "nearly-all", "all")
+BIT_RANGES = ("whole", "whole", "low", "high", "middle", "one-bit", "no-bit")
 
 # Libraries agree on a part of a float's bits only for numbers other than -0.0.
 _PLAIN_NUMBERS = ("random", "small", "ties", "pairs", "wide", "neighbours", "clusters")
@@ -55,10 +55,11 @@ def dim_argument(op: Op, rank: int, axes: tuple[int, ...], spelling: str, seed: 
         op.dims is Dims.ONE and spelling == "omitted" and axes == (rank - 1,)
     ):
         return UNSET
-    if len(axes) == rank and op.dims not in (Dims.ONE, Dims.MANY):
-        # A vector keeps its dim half the time, for some ops give indices only with one.
-        if (spelling == "omitted" and (rank != 1 or seed & 4)) or (rank > 1 and not several):
-            return None if op.dims is not Dims.ONE_OR_OMITTED and seed & 8 else UNSET
+    whole = len(axes) == rank and op.dims not in (Dims.ONE, Dims.MANY)
+    # A vector keeps its dim half the time, for some ops give indices only with one.
+    omitted = spelling == "omitted" and (rank != 1 or seed & 4)
+    if whole and (omitted or (rank > 1 and not several)):
+        return None if op.dims is not Dims.ONE_OR_OMITTED and seed & 8 else UNSET
     dims = [axis - rank if spelling == "negative" else axis for axis in axes]
     if not dims:
         return -1 if spelling == "negative" else 0
@@ -74,6 +75,7 @@ def _k(level: str, length: int, seed: int) -> int:
         "one": 1,
         "two": 2,
         "few": 3 + seed % 62,
+        "some": 33 + seed % max(length // 64, 32),
         "half": length // 2 + seed % 2,
         "any": 1 + seed * 7919 % max(length, 1),
         "nearly-all": length - 1 - seed % 2,
@@ -93,6 +95,7 @@ def _bit_range(level: str, dtype: str, values: str, seed: int) -> dict[str, int]
         "high": {"begin_bit": cut},
         "middle": {"begin_bit": seed // 64 % cut, "end_bit": cut + seed // 4096 % 2},
         "one-bit": {"begin_bit": cut, "end_bit": cut + 1},
+        "no-bit": {"begin_bit": cut * (seed & 1), "end_bit": cut * (seed & 1)},
     }
     return ranges[level]
 

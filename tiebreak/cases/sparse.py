@@ -9,7 +9,7 @@ MALFORMED = ("column-too-large", "negative-column", "indptr-decreases", "indptr-
 
 
 def structure(pattern: str, rows: int, columns: int, seed: int) -> tuple[Array, Array]:
-    """`indptr` and `indices`. Columns are sorted within a row, and distinct but for "duplicates"."""
+    """`indptr` and `indices`. A row's columns are sorted, and distinct but for "duplicates"."""
     row, column = _entries(pattern, rows, columns, seed)
     cells = row * columns + column
     cells = cells[np.argsort(cells, kind="stable")]

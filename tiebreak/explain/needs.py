@@ -108,7 +108,11 @@ def _layouts(case: Case, symptom: Symptom) -> Iterator[Need]:
         yield _is("out", "an out", "none", sign="!=")
     for at, out in special:
         factor, name = ("out_indices", "out for the indices") if at else ("out", "out")
-        if len(special) == 1 and len(case.outs) > 1 and symptom.shows(case.but(outs=case.outs[::-1])):
+        if (
+            len(special) == 1
+            and len(case.outs) > 1
+            and symptom.shows(case.but(outs=case.outs[::-1]))
+        ):
             factor, name = "any_out", "out"
         if out in layouts.ODD_OUTS:
             yield _is(factor, f"{name}: {out}", out)

@@ -101,7 +101,8 @@ class Shrinker:
         rows = recipes.fill(case.values, case.dtype, case.rows, case.length, case.seed)
         vector = edits.with_frame(case, (case.length,), (0,))
         if vector is not None and len(case.shape) > 1 and case.length <= _SPELLED_OUT:
-            if self._take(vector.but(values=recipes.literal(row)) for row in rows[:_SPELLED_OUT]):
+            alone = (vector.but(values=recipes.literal(row)) for row in rows[:_SPELLED_OUT])
+            if self._take(alone):
                 return self.shrink_values()
         values = rows.ravel()
         if case.size > _SPELLED_OUT:

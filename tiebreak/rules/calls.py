@@ -24,7 +24,7 @@ REFUSED_OUTS = {
     "expanded": "out.expanded",
     "requires-grad": "out.autograd",
 }
-_REFUSABLE_OUTS = ("larger", "smaller", "wider", "input", "overlap", "empty")
+_REFUSABLE_OUTS = ("larger", "smaller", "reshaped", "wider", "input", "overlap", "empty")
 
 CRASH, HANG = "call.no-crash", "call.no-hang"
 RULES[CRASH] = Rule(CRASH, "crashed", "The process survives.", DEFINITION, None, Stage.CALL)
@@ -73,13 +73,20 @@ def captures(e: Evidence) -> Violation | None:
     return _raised(e) if e.case.call == "graph" else None
 
 
+def _is_unsettled(e: Evidence, id: str) -> bool:
+    """Whether the rule's source leaves room for accepting this call."""
+    if id == "out.device":  # On a CPU the meta device stands in, and copying to it is harmless.
+        return e.seen.device == "cpu"
+    # PyTorch's own max and min of a whole array check neither out's dtype nor, with one, the size.
+    whole = e.case.op.name in ("max", "min") and "dim" not in e.case.args
+    return whole and bool(e.case.outs) and id in ("out.dtype", "error.empty")
+
+
 def _refusal(id: str, subject: str, source: str, level: str = MUST) -> None:
     def refuses(e: Evidence) -> Violation | None:
         if e.seen.error is not None or refusal_of(e) != id:
             return None
-        # Nothing can be written to the meta device, which stands in for a second one on a CPU.
-        stand_in = id == "out.device" and e.seen.device == "cpu"
-        return Violation(f"accepted {subject}", RAISES, advisory=stand_in)
+        return Violation(f"accepted {subject}", RAISES, advisory=_is_unsettled(e, id))
 
     promise = f"The call raises on {subject}."
     RULES[id] = Rule(id, f"accepted {subject}", promise, source, refuses, Stage.CALL, level)

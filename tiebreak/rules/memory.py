@@ -6,9 +6,9 @@ from tiebreak import dtypes
 from tiebreak.cases import layouts
 from tiebreak.cases.inputs import ALIASES, Stored
 from tiebreak.dtypes import Array
+from tiebreak.prose import counted
 from tiebreak.rules import phrases
 from tiebreak.rules.evidence import Evidence, identical, same
-from tiebreak.rules.phrases import counted
 from tiebreak.rules.rule import (
     CPU_KERNELS,
     DOCSTRING,

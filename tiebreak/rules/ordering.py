@@ -5,9 +5,10 @@ import numpy as np
 import refimpl
 from tiebreak import dtypes
 from tiebreak.dtypes import Array
+from tiebreak.prose import counted
 from tiebreak.rules import phrases
 from tiebreak.rules.evidence import Evidence, same
-from tiebreak.rules.phrases import cell, code, counted, first, row_of, show
+from tiebreak.rules.phrases import cell, code, first, row_of, show
 from tiebreak.rules.rule import CPU_KERNELS, DOCSTRING, SHOULD, Stage, Violation, rule
 
 PICKS = ("select", "extreme")
@@ -44,6 +45,12 @@ def _wrong_value(e: Evidence, rows: Array) -> Violation | None:
         f"same({where}, {code(right)})",
         phrases.excerpt(label, e.right_values[row], got[row], column),
     )
+
+
+def _nan_is_misplaced(e: Evidence) -> Array:
+    got, right = dtypes.comparable(_in_order(e)), dtypes.comparable(e.right_values)
+    rows: Array = e.has_nan & ((got != got) != (right != right)).any(1)
+    return rows
 
 
 def _wrong_index(e: Evidence, why: str) -> Violation | None:
@@ -92,13 +99,13 @@ def valid(e: Evidence) -> Violation | None:
 @rule("order.values", "gave the wrong order", DOCSTRING, Stage.VALUES, families=("sort",))
 def in_order(e: Evidence) -> Violation | None:
     """The values are the row's, sorted; for topk, the k largest or least."""
-    return _wrong_value(e, ~e.has_nan)
+    return _wrong_value(e, ~_nan_is_misplaced(e))
 
 
 @rule("order.nan", "misplaced NaN", CPU_KERNELS, Stage.VALUES, families=("sort",))
 def nan_greatest(e: Evidence) -> Violation | None:
     """Every NaN, of either sign, sorts above every number."""
-    return _wrong_value(e, e.has_nan)
+    return _wrong_value(e, _nan_is_misplaced(e))
 
 
 def _wrong_average(e: Evidence, rows: Array) -> Violation | None:

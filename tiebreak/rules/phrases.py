@@ -20,10 +20,6 @@ def first(mask: Array) -> tuple[int, ...] | None:
     return tuple(int(i) for i in np.unravel_index(np.argmax(mask), mask.shape))
 
 
-def counted(count: Any, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
 def show(value: Any) -> str:
     """A scalar, with the sign of a NaN and any payload."""
     array = np.asarray(value)

@@ -2,8 +2,8 @@
 
 from tiebreak import dtypes
 from tiebreak.ops import Shape
+from tiebreak.prose import counted
 from tiebreak.rules.evidence import Evidence
-from tiebreak.rules.phrases import counted
 from tiebreak.rules.rule import DOCSTRING, OUT_NOTES, Stage, Violation, rule
 
 _SEMANTICS = "PyTorch's CUDA semantics"
@@ -40,7 +40,7 @@ def out_shape(e: Evidence) -> Violation | None:
     """An `out` of the wrong shape is refused or resized."""
     for name, kind in e.out_kinds.items():
         shape = e.seen.outs[name].after.shape
-        if kind in ("larger", "smaller") and shape != e.case.result_shape:
+        if kind in ("larger", "smaller", "reshaped") and shape != e.case.result_shape:
             return Violation(
                 f"the out for {name} kept shape {shape}; the result's is {e.case.result_shape}",
                 f"raised is not None or tuple(out_{name}.shape) == {e.case.result_shape}",
@@ -97,7 +97,8 @@ def guard(e: Evidence) -> Violation | None:
         return None
     return Violation(
         f"launched {counted(len(wrong), 'kernel')} with device {wrong[0]} current, "
-        f"and the input on {e.seen.device}"
+        f"and the input on {e.seen.device}",
+        f"launch_devices == {{{e.case.device or 0}}}",
     )
 
 

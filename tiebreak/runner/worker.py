@@ -32,7 +32,9 @@ class Worker:
     @cached_property
     def _judge(self) -> Judge:
         run = self._run()
-        return Judge(run.backend, run.contract, run.settings.strict, self._watch, run.settings.timeout)
+        return Judge(
+            run.backend, run.contract, run.settings.strict, self._watch, run.settings.timeout
+        )
 
     def pytest_pycollect_makeitem(self, collector: pytest.Collector, obj: object) -> Any:
         if not isinstance(obj, Suite):

@@ -1,0 +1,1 @@
+"""An example package that extends Tiebreak without a fork."""

@@ -1,0 +1,49 @@
+"""The docs' examples run, their links lead somewhere, and the rule reference is the code's."""
+
+import doctest
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from harness.commands import python
+
+import tiebreak
+from tiebreak.cli import main
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in blocks(page, "python"):
+        exec(compile(block, str(page), "exec"), names)
+    assert names.keys() - {"__builtins__"}
+
+
+@pytest.mark.parametrize("command", blocks(ROOT / "docs" / "running.md", "sh"))
+def test_commands_run(command, tmp_path):
+    done = python("-m", *shlex.split(command), cwd=tmp_path)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_package_docstring_runs():
+    assert doctest.testmod(tiebreak) == (0, 2)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_rule_reference_is_current(capsys):
+    main(["list", "rules", "--markdown"])
+    assert capsys.readouterr().out in (ROOT / "docs" / "rules.md").read_text()
