@@ -29,6 +29,25 @@ TIEBREAK_HD double compare_decay(double scale, double x, double bound) {
   return below > 0 ? below : -scale * std::expm1(-x) - bound;
 }
 
+// A weight times exp(-x), and the rest of it.
+struct Decayed {
+  double kept, lost;
+};
+
+// For small x it sums the series of the loss. That keeps a tiny loss accurate, and spares a weight
+// that decays many times by the same x from suffering the same rounding error each time.
+TIEBREAK_HD Decayed decay(double weight, double x) {
+  if (!(x < 0.125)) {
+    const double kept = weight * std::exp(-x);
+    return {kept, weight - kept};
+  }
+  const double y = x * x;
+  const double odd = 1 + y * (1. / 6 + y * (1. / 120 + y * (1. / 5040 + y * (1. / 362880))));
+  const double even = 0.5 + y * (1. / 24 + y * (1. / 720 + y * (1. / 40320 + y * (1. / 3628800))));
+  const double lost = weight * (x * odd - y * even);
+  return {weight - lost, lost};
+}
+
 // Distances between values in units of the strength.
 struct RankUnits {
   static constexpr bool kRanks = true;
@@ -96,8 +115,8 @@ struct RankKl : RankUnits {
   }
 
   TIEBREAK_HD Block join(const Block& low, const Block& high) const {
-    const double decay = std::exp(-gap(low.anchor, high.anchor));
-    return {low.begin, high.end, high.anchor, low.sum * decay + high.sum};
+    const double kept = decay(low.sum, gap(low.anchor, high.anchor)).kept;
+    return {low.begin, high.end, high.anchor, kept + high.sum};
   }
 
   TIEBREAK_HD double level(const Block& block) const { return rank_sum(block) / block.sum; }
@@ -181,20 +200,11 @@ struct SortKl : SortUnits {
 
   TIEBREAK_HD Block join(const Block& low, const Block& high) const {
     const Sum a = low.sum, b = high.sum;
-    // What is left of a term of `high` and what it loses, each to full precision, across the gap.
-    const double gap = high.anchor - low.anchor;
-    double kept, lost;
-    if (gap < 1) {
-      lost = -std::expm1(-gap);
-      kept = 1 - lost;
-    } else {
-      kept = std::exp(-gap);
-      lost = 1 - kept;
-    }
-    // And what it loses across the steps of `low`, by the geometric series.
-    const double lost_by_steps = step_loss * (a.weight + a.surplus);
-    const double surplus = (1 - lost_by_steps) * b.surplus + (lost - lost_by_steps) * b.weight;
-    return {low.begin, high.end, low.anchor, {a.weight + kept * b.weight, a.surplus + surplus}};
+    const auto [kept, lost] = decay(b.weight, high.anchor - low.anchor);
+    // 1 - exp(-size * step) comes from the geometric series that `low` has summed.
+    const double lost_by_steps = step_loss * (a.weight + a.surplus) * (b.weight + b.surplus);
+    const double surplus = b.surplus + (lost - lost_by_steps);
+    return {low.begin, high.end, low.anchor, {a.weight + kept, a.surplus + surplus}};
   }
 
   TIEBREAK_HD double level(const Block& block) const {

@@ -110,8 +110,8 @@ struct LongRows {
   }
 };
 
-// Joins the solved tiles of a row up a binary tree. Of the two blocks whose runs meet at a seam,
-// the one to finish last builds the bridge and goes on, so none ever waits.
+// Joins the solved tiles of a row up a binary tree. Of the two thread blocks whose runs meet at a
+// seam, the one to finish last builds the bridge and goes on, so none ever waits.
 template <class Chain>
 __device__ void bridge_tiles(const Tile& tile, const Chain& chain, Seam* seams) {
   const int tiles = tile.tiling.tiles_per_row, pitch = tile.tiling.pitch();
@@ -215,8 +215,7 @@ void solve_long_rows(const Soft& op, const Model& model, Runtime& runtime) {
          tiling.shared_bytes(0), op, tiling, rows);
 }
 
-// Lends each pass over a part of the batch the scratch of the one before, which stream order
-// allows.
+// Bounds the memory for long rows: parts of a huge batch take turns with the same scratch.
 class Passes final : public Runtime {
  public:
   explicit Passes(Runtime& runtime) : runtime_(runtime) {}

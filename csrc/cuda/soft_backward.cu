@@ -10,7 +10,7 @@ namespace {
 template <bool kKl>
 struct Piece {
   typename Pullback<kKl>::Block block;
-  int64_t has_start;
+  bool has_start;
 
   __device__ bool empty() const { return block.size() == 0; }
 };
@@ -27,9 +27,9 @@ __device__ Piece<kKl> follow(const Pullback<kKl>& pullback, const Piece<kKl>& ea
 // How one tile of a long row meets the others.
 template <bool kKl>
 struct Ends {
-  Piece<kKl> head,
-      tail;          // Before its first start, and from its last one; all of it, if it has none.
-  Piece<kKl> carry;  // What is open where it begins.
+  Piece<kKl> head;                           // Up to its first start, or all of it.
+  Piece<kKl> tail;                           // From its last start, or all of it.
+  Piece<kKl> carry;                          // What is open where it begins.
   typename Pullback<kKl>::Level last_level;  // Of the block of its last start.
 };
 
@@ -53,7 +53,8 @@ struct Operands {
   bool rank;
   Value *x, *upstream;
   PlanEntry* plan;
-  TileRows saved_plan, grad_x;
+  TileRows grad_x;
+  bool spoiled;  // Whether the thread's row has a NaN.
 
   __device__ Operands(const SoftBackward& op, const Tile& tile, SharedMemory& shared)
       : tile(tile),
@@ -61,10 +62,11 @@ struct Operands {
         x(shared.take<Value>()),
         upstream(shared.take<Value>()),
         plan(shared.take<PlanEntry>()),
-        saved_plan(shared.locate(op.forward.plan)),
         grad_x(shared.locate(op.grad_x)) {
     const TileRows input = shared.locate(op.forward.x), grad_y = shared.locate(op.grad_y);
+    const TileRows saved_plan = shared.locate(op.forward.plan);
     __syncthreads();
+    const PlanEntry first = plan_entry(saved_plan, tile.has_chunk() ? tile.chunk.slot : 0, 0);
     tile.fetch_cells(
         [&](const Cell& cell) {
           return plan_entry(saved_plan, cell.slot, tile.origin + cell.position);
@@ -75,8 +77,8 @@ struct Operands {
     };
     tile.fetch_cells(
         [&](const Cell& cell) {
-          const int index = input_index(cell),
-                    of_result = rank ? index : tile.origin + cell.position;
+          const int index = input_index(cell);
+          const int of_result = rank ? index : tile.origin + cell.position;
           return Fetched{kKl ? Io::fetch(input.rows, input.offset(cell.slot, index)) : 0,
                          Io::fetch(grad_y.rows, grad_y.offset(cell.slot, of_result))};
         },
@@ -84,6 +86,7 @@ struct Operands {
           if (kKl) x[cell.index()] = Io::decode(fetched.x, op.grad_x.dtype);
           upstream[cell.index()] = Io::decode(fetched.upstream, op.grad_x.dtype);
         });
+    spoiled = !first.starts_block();
     __syncthreads();
   }
 
@@ -107,10 +110,10 @@ struct Operands {
   }
 
   // Extends `piece` over the thread's chunk and returns what is open after it. It calls
-  // close(piece) before each start, and note(p, weight) for every other position.
-  template <class Close, class Note>
+  // close(piece) before each start, and weigh(p, weight) for every other position.
+  template <class Close, class Weigh>
   __device__ Piece<kKl> sweep(const Pullback<kKl>& pullback, Piece<kKl> piece, const Close& close,
-                              const Note& note) const {
+                              const Weigh& weigh) const {
     const int end = tile.has_chunk() ? tile.chunk_end() : 0;
 #pragma unroll 1
     for (int p = tile.chunk.position; p < end; ++p) {
@@ -123,7 +126,7 @@ struct Operands {
       } else {
         const double weight = pullback.weight(piece.block, value);
         piece.block = pullback.join(piece.block, single, weight);
-        note(p, weight);
+        weigh(p, weight);
       }
     }
     return piece;
@@ -209,7 +212,6 @@ __global__ __launch_bounds__(kMaxThreads) void pull_back(const __grid_constant__
 
   // Each gradient takes the place of its element of x.
   if (tile.has_chunk()) {
-    const bool spoiled = !plan_entry(operands.saved_plan, tile.chunk.slot, 0).starts_block();
     Level level{};
     if (!before.empty()) {
       const int start = before.block.begin;
@@ -222,7 +224,7 @@ __global__ __launch_bounds__(kMaxThreads) void pull_back(const __grid_constant__
       if (starts) level = notes[p].level;
       const double weight = kKl && !starts ? notes[p].weight : 1;
       const double gradient = pullback.gradient(level, weight, operands.upstream_at(p));
-      operands.x[operands.input_cell(p)] = spoiled ? Value(NAN) : Value(gradient);
+      operands.x[operands.input_cell(p)] = operands.spoiled ? Value(NAN) : Value(gradient);
     }
   }
   __syncthreads();

@@ -1,17 +1,17 @@
-// Pooling by a whole thread block. One thread builds each bridge of common/pool.h, since most are
-// short. The block takes over a long one and absorbs a chunk for each thread at a time.
+// Pooling by the threads of a tile. One thread builds each bridge of common/pool.h, since most are
+// short. All threads together take over a long one, and absorb a chunk each at a time.
 #pragma once
 
 #include "cuda/soft_tile.cuh"
 
 namespace tiebreak::cuda::soft {
 
-// How many comparisons a thread makes before the block thinks of taking over. It is enough to
+// How many comparisons a thread makes before the others may take over. It is enough to
 // finish the chunk at which a leap stops.
 constexpr int kPatience = 16;
 
 // Grows a bridge on one side by whole chunks, for as long as the block beyond each chunk is out of
-// order with it too. The block's threads call it together.
+// order with it too. All threads call it together.
 template <class Chain>
 __device__ void leap(const Chain& chain, Bridge& bridge, bool left) {
   using Block = typename Chain::Block;
@@ -57,7 +57,7 @@ __device__ void leap(const Chain& chain, Bridge& bridge, bool left) {
   bridge.seed = core.begin;
 }
 
-// Finishes a bridge with all the block's threads, unless one does so within `budget` comparisons.
+// Finishes a bridge with all threads, unless one does so within `budget` comparisons.
 // It returns where the bridge starts, after a barrier.
 template <class Chain>
 __device__ int finish_together(const Chain& chain, Bridge bridge, int budget) {
@@ -98,7 +98,7 @@ __device__ void pool_slots(const Tile& tile, const Chain& chain) {
       at = tile.cell(slot, (threadIdx.x - slot * per_slot) * 2 * width);
       bridge = {at.position, at.position + width, min(at.position + 2 * width, tile.length)};
     }
-    // The block finishes bridges one after another, which pays once few are left.
+    // Together, threads finish bridges one after another, which pays once few are left.
     int pending;
     for (int round = 1;; ++round) {
       if (!bridge.is_done()) bridge = slot_of(chain, at).advance(bridge, kPatience);

@@ -78,7 +78,7 @@ struct Tile {
     length = min(tiling.pitch(), int(tiling.shape.length) - origin);
     chunk = cell(threadIdx.x / tiling.chunks, threadIdx.x % tiling.chunks * kChunk);
     period_ = tiling.interleaved ? slots : length;
-    reciprocal_ = __fdividef(1, period_);
+    reciprocal_ = (1u << 31) / period_ + 1;
   }
 
   __device__ Cell cell(int slot, int position) const {
@@ -113,13 +113,13 @@ struct Tile {
 
  private:
   __device__ Cell nth_cell(int i) const {
-    const int major = int((i + 0.5f) * reciprocal_);  // Exact for numbers this small.
+    const int major = __umulhi(2 * i, reciprocal_);  // i / period_, for numbers this small.
     const int minor = i - major * period_;
     return cell(tiling.interleaved ? minor : major, tiling.interleaved ? major : minor);
   }
 
   int period_;
-  float reciprocal_;
+  unsigned reciprocal_;
 };
 
 // A tensor's rows in one tile.
