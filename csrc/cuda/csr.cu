@@ -245,6 +245,12 @@ void run(const CsrTMatmul& call, Runtime& runtime) {
   if (std::max({call.rows, call.columns, call.stored}) > INT_MAX) {
     throw std::length_error("on CUDA, CSR rows, columns and stored values must be under 2^31");
   }
+  cudaStreamCaptureStatus capture;
+  check(cudaStreamIsCapturing(stream_of(runtime), &capture));
+  if (capture != cudaStreamCaptureStatusNone) {
+    throw std::runtime_error(
+        "csr_t_matmul cannot be captured in a CUDA graph: it waits for its check of the matrix");
+  }
   with_float_type(call.dtype,
                   [&](auto element) { csr_t_matmul<decltype(element)>(call, runtime); });
 }

@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(1024)
     mode_tile_rows(const __grid_constant__ Select call, const __grid_constant__ TilePlan plan,
                    int slots) {
   const int length = int(call.shape.length);
-  Team team(plan.team_size);
+  Team team;
   const TileRow<Key> row(plan, blockIdx.x, team.index, team.lane);
   uint32_t* table = reinterpret_cast<uint32_t*>(row.extra);
   for (int slot = team.lane; slot < slots; slot += team.size) table[slot] = 0;
@@ -49,7 +49,7 @@ __global__ void __launch_bounds__(1024)
 
 // Scores the first element of each run of a sorted, contiguous row by the length of the run.
 template <class Key>
-struct LongestRun : FindsBest<uint64_t> {
+struct LongestRun : FindsBest<int64_t> {
   using Element = Key;
 
   KeyMap<Key> map;
@@ -59,7 +59,7 @@ struct LongestRun : FindsBest<uint64_t> {
   __device__ const Key* enter(int64_t, const Key* start) const { return start; }
 
   // Gallops past the end of the run, then bisects back. Too long to inline for every element.
-  __device__ __noinline__ uint64_t score(const Key* row, Key bits, int64_t j) const {
+  __device__ __noinline__ int64_t score(const Key* row, Key bits, int64_t j) const {
     const Key key = map(bits);
     if (j > 0 && map(row[j - 1]) == key) return 0;
     const auto inside = [&](int64_t i) { return j + i < length && map(row[j + i]) == key; };
@@ -86,7 +86,7 @@ bool mode_tile(const Select& call, Runtime& runtime) {
   const auto plan = plan_tile(call.shape.batch, call.x, call.shape.length, slots * 4);
   if (!plan) return false;
   with_key_type(call.x.dtype, [&](auto key) {
-    launch(mode_tile_rows<decltype(key)>, runtime, grid_size(plan->tiles()), plan->threads(),
+    launch(mode_tile_rows<decltype(key)>, runtime, grid_size(plan->tiles()), plan->block(),
            plan->shared_bytes(), call, *plan, int(slots));
   });
   return true;

@@ -6,26 +6,26 @@
 namespace tiebreak::cuda {
 namespace {
 
-template <class Key>
-struct Extreme : FindsBest<decltype(Key{} + 0u)>, WithoutContext {
-  using Element = Key;
+// Min is the Max of negated floats, or of complemented integers.
+template <class T, class Score>
+struct Extreme : FindsBest<Score>, WithoutContext {
+  using Element = T;
 
   Reduce call;
-  // NaN has to win Min too, so floats are negated where integers take the descending map.
-  Key negation;
-  KeyMap<Key> map;
+  Score orientation;  // A float's factor, or the bits of an integer to flip.
 
-  explicit Extreme(const Reduce& call)
-      : call(call),
-        negation(call.fold == Fold::Min && is_float(call.x.dtype) ? KeyMap<Key>::kSign : 0),
-        map(call.x.dtype, call.fold == Fold::Min && !is_float(call.x.dtype)) {}
+  __device__ Score score(int, T x, int64_t) const {
+    if constexpr (std::is_floating_point_v<Score>) {
+      return orientation * Score(x);
+    } else {
+      return orientation ^ x;
+    }
+  }
 
-  __device__ Key score(int, Key bits, int64_t) const { return map(bits ^ negation); }
-
-  __device__ void finish(const typename Extreme::State& best, int64_t row, const Key* start) const {
+  __device__ void finish(const Best<Score>& best, int64_t row, const T* start) const {
     put(call.batch, call.indices, row, 0, best.position);
     if (!call.values.data) return;
-    put(call.batch, call.values, row, 0, start[offset_of(call.reduced, call.inner, best.position)]);
+    put(call.batch, call.values, row, 0, start[locate(call.reduced, call.inner, best.position)]);
   }
 };
 
@@ -56,11 +56,19 @@ void run(const Reduce& call, Runtime& runtime) {
   const FoldPlan plan = plan_fold(call.batch, call.x, call.reduced, call.inner);
   const bool extreme = call.fold == Fold::Max || call.fold == Fold::Min;
   if (!extreme && is_float(call.x.dtype)) return fold_floats(call, plan, runtime);
+  if (is_float(call.x.dtype)) {
+    return with_float_type(call.x.dtype, [&](auto element) {
+      using T = decltype(element);
+      const Real<T> orientation = call.fold == Fold::Min ? -1 : 1;
+      fold(plan, Extreme<T, Real<T>>{{}, {}, call, orientation}, runtime);
+    });
+  }
   with_key_type(call.x.dtype, [&](auto key) {
     using Key = decltype(key);
     const Key sign = is_signed_int(call.x.dtype) ? KeyMap<Key>::kSign : 0;
     if (extreme) {
-      fold(plan, Extreme<Key>(call), runtime);
+      const KeyMap<Key> map(call.x.dtype, call.fold == Fold::Min);
+      fold(plan, Extreme<Key, Word<Key>>{{}, {}, call, map.flip}, runtime);
     } else if (call.fold == Fold::Prod) {
       fold(plan, Wrapping<Key, Fold::Prod>{{}, call.batch, call.values, sign}, runtime);
     } else {

@@ -16,6 +16,10 @@
 
 namespace tiebreak::cuda {
 
+// The type that arithmetic on a float element is done in.
+template <class T>
+using Real = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
 struct WithoutContext {
   __device__ int enter(int64_t, const void*) const { return 0; }
 };
@@ -26,19 +30,25 @@ struct Best {
   int64_t position;
 };
 
-// The base of folders that look for the first element of greatest score. In place of `add` they
-// have score(context, element, position).
+// Whether `a` is strictly the better score. A NaN is better than any number.
+template <class Score>
+__device__ bool beats(Score a, Score b) {
+  return !(a <= b) && b == b;
+}
+
+// The base of folders that look for the first element of best score, which is a float or not
+// negative. In place of `add` they have score(context, element, position).
 template <class Score>
 struct FindsBest {
   using State = Best<Score>;
 
-  __device__ State identity() const { return {0, INT64_MAX}; }
+  __device__ State identity() const {
+    return {Score(std::is_floating_point_v<Score> ? -INFINITY : 0), INT64_MAX};
+  }
 
   __device__ void merge(State& state, const State& other) const {
-    if (other.score > state.score ||
-        (other.score == state.score && other.position < state.position)) {
-      state = other;
-    }
+    const bool earlier = other.position < state.position;
+    if (earlier ? !beats(state.score, other.score) : beats(other.score, state.score)) state = other;
   }
 };
 
@@ -56,12 +66,12 @@ __device__ void add_some(const Folder& folder, State& state, const Context& cont
 template <class Folder, class Score, class Context, class Element, int N>
 __device__ void add_some(const Folder& folder, Best<Score>& state, const Context& context,
                          const Element (&elements)[N], int count, int64_t position, int64_t step) {
-  Score best = 0;
+  Score best = folder.score(context, elements[0], position);
   int winner = 0;
 #pragma unroll
-  for (int i = 0; i < N; ++i) {
-    const Score score = i < count ? folder.score(context, elements[i], position + i * step) : 0;
-    if (score > best) best = score, winner = i;
+  for (int i = 1; i < N; ++i) {
+    const Score score = i < count ? folder.score(context, elements[i], position + i * step) : best;
+    if (beats(score, best)) best = score, winner = i;
   }
   folder.merge(state, {best, position + winner * step});
 }
@@ -83,11 +93,10 @@ struct Turns {
 };
 
 // Adds a thread's share of `length` elements of a line, the first of them at `position`.
-template <class Folder, class State, class Context, class Element>
+template <int kInFlight, class Folder, class State, class Context, class Element>
 __device__ void read_scalars(const Folder& folder, State& state, const Context& context,
                              const Line& line, Turns turns, const Element* start, int length,
                              int64_t position) {
-  constexpr int kInFlight = sizeof(Element) == 8 ? 8 : 16;
   const int64_t step = line.stride << turns.bits, position_step = line.position_step << turns.bits;
   const Element* next = start + turns.lane * line.stride;
   position += turns.lane * line.position_step;
@@ -147,7 +156,8 @@ __device__ void read_chunk(const Folder& folder, State& state, const Context& co
   if constexpr (kVectors) {
     read_vectors(folder, state, context, line, turns, start, length, position);
   } else {
-    read_scalars(folder, state, context, line, turns, start, length, position);
+    read_scalars<sizeof(Element) == 8 ? 8 : 16>(folder, state, context, line, turns, start, length,
+                                                position);
   }
 }
 
@@ -201,8 +211,8 @@ __global__ void __launch_bounds__(1024)
     for (int64_t line = blockIdx.z * over + (lane >> along.bits); line < plan.line_count;
          line += gridDim.z * over) {
       read_chunk<kVectors>(folder, state, context, plan.line, along,
-                           start + offset_of(plan.lines, plan.line_strides, line),
-                           offset_of(plan.lines, plan.line_positions, line));
+                           start + locate(plan.lines, plan.line_strides, line),
+                           locate(plan.lines, plan.line_positions, line));
     }
   }
   merge_lanes(folder, state, plan.layout, reinterpret_cast<State*>(lane_states));
@@ -214,14 +224,29 @@ __global__ void __launch_bounds__(1024)
   }
 }
 
-constexpr int kPartialsBlockBits = 8;
+constexpr int kSmallBlockBits = 8;
+constexpr int kFewElements = 8;
+
+// A thread for each row of at most kFewElements, where setting up fold_rows would dominate.
+template <class Folder>
+__global__ void fold_few(const __grid_constant__ FoldPlan plan,
+                         const __grid_constant__ Folder folder) {
+  using Element = typename Folder::Element;
+  const int64_t row = int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
+  if (row >= plan.rows) return;
+  const Element* start = row_start<const Element>(plan.batch, plan.x, row);
+  auto state = folder.identity();
+  read_scalars<4>(folder, state, folder.enter(row, start), plan.line, Turns{0, 0}, start,
+                  int(plan.line.length), 0);
+  folder.finish(state, row, start);
+}
 
 template <class Folder>
 __global__ void fold_partials(const __grid_constant__ FoldPlan plan,
                               const __grid_constant__ Folder folder,
                               const typename Folder::State* partials, int count,
                               LaneLayout layout) {
-  __shared__ typename Folder::State shared[1 << kPartialsBlockBits];
+  __shared__ typename Folder::State shared[1 << kSmallBlockBits];
   const int64_t row = layout.row();
   auto state = folder.identity();
   for (int i = layout.lane(); row < plan.rows && i < count; i += 1 << layout.lane_bits) {
@@ -235,15 +260,19 @@ __global__ void fold_partials(const __grid_constant__ FoldPlan plan,
 template <class Folder>
 void fold(const FoldPlan& plan, const Folder& folder, Runtime& runtime) {
   using State = typename Folder::State;
+  if (plan.line_count == 1 && plan.line.length <= kFewElements) {
+    return launch(fold_few<Folder>, runtime, grid_size(ceil_div(plan.rows, 1 << kSmallBlockBits)),
+                  1 << kSmallBlockBits, 0, plan, folder);
+  }
   const int count = int(plan.grid.y * plan.grid.z);
   State* partials = count > 1 ? scratch<State>(runtime, plan.rows * count) : nullptr;
   launch(plan.vectors ? fold_rows<Folder, true> : fold_rows<Folder, false>, runtime, plan.grid,
          plan.threads, plan.threads * sizeof(State), plan, folder, partials);
   if (!partials) return;
-  const LaneLayout layout{0, std::min(ceil_log2(count), kPartialsBlockBits)};
+  const LaneLayout layout{0, std::min(ceil_log2(count), kSmallBlockBits)};
   launch(fold_partials<Folder>, runtime,
-         grid_size(ceil_div(plan.rows << layout.lane_bits, 1 << kPartialsBlockBits)),
-         1 << kPartialsBlockBits, 0, plan, folder, partials, count, layout);
+         grid_size(ceil_div(plan.rows << layout.lane_bits, 1 << kSmallBlockBits)),
+         1 << kSmallBlockBits, 0, plan, folder, partials, count, layout);
 }
 
 }  // namespace tiebreak::cuda

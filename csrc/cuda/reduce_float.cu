@@ -10,9 +10,7 @@ namespace {
 template <class T>
 constexpr bool kIsDouble = std::is_same_v<T, double>;
 
-// The type of one term, and of a sum of terms.
-template <class T>
-using Real = std::conditional_t<kIsDouble<T>, double, float>;
+// The type of a sum.
 template <class T>
 using Wide = std::conditional_t<kIsDouble<T>, Compensated, double>;
 

@@ -10,9 +10,25 @@ namespace tiebreak::cuda {
 
 constexpr unsigned kEveryLane = 0xffffffff;
 
+// A key of under 32 bits is widened, to fill a register or a bank of shared memory.
+template <class Key>
+using Word = decltype(Key{} + 0u);
+
+// Kept out of line: inlined, its divisions would dominate the size and build time of the kernels.
+static __device__ __noinline__ int64_t locate_nested(const Extent& extent, const Strides& strides,
+                                                     int64_t i) {
+  return offset_of(extent, strides, i);
+}
+
+// offset_of for kernels. They should take its arguments as __grid_constant__ parameters, which
+// need not be copied to the stack to have an address.
+__device__ inline int64_t locate(const Extent& extent, const Strides& strides, int64_t i) {
+  return extent.rank == 1 ? i * strides.step[0] : locate_nested(extent, strides, i);
+}
+
 template <class T>
 __device__ T* row_start(const Extent& batch, const Rows& rows, int64_t row) {
-  return static_cast<T*>(rows.data) + offset_of(batch, rows.outer, row);
+  return static_cast<T*>(rows.data) + locate(batch, rows.outer, row);
 }
 
 // Writes element j of a row of an output, unless that output is not wanted.

@@ -11,7 +11,10 @@ constexpr int kDigitBits = 11, kBins = 1 << kDigitBits;
 constexpr int kCountBlockBits = 9, kCountThreads = 1 << kCountBlockBits;
 constexpr int kMostInterleavedRows = 8;
 constexpr int kBlocksPerMultiprocessor = 2;
-constexpr int kLeastChunk = 8192;  // Enough to outweigh clearing and adding up the bins.
+// Elements of a row for one block, to outweigh clearing and adding up its bins: if the device has
+// blocks to spare, and if not.
+constexpr int kLeastChunk = 8192;
+constexpr int kLeastBusyChunk = 32768;
 constexpr int kNarrowThreads = 256;
 
 using Count = unsigned long long;
@@ -40,19 +43,17 @@ __device__ int digit_shift(KeyRange range) {
 
 template <class Key>
 struct Counter {
-  using Word = decltype(Key{} + 0u);
-
   struct State {
-    Word least, greatest;
+    Word<Key> least, greatest;
     uint32_t nans;
   };
 
   KeyMap<Key> map;
-  Word low, spread;
+  Word<Key> low, spread;
   int shift;
 
   __device__ void add(State& state, uint32_t* bins, Key bits) const {
-    const Word key = map(bits);
+    const Word<Key> key = map(bits);
     if (key - low > spread) return;
     atomicAdd(&bins[(key - low) >> shift], 1);
     merge(state, {key, key, key == KeyMap<Key>::kGreatest});
@@ -68,7 +69,6 @@ template <class Key, bool kVectors>
 __global__ void __launch_bounds__(kCountThreads, kBlocksPerMultiprocessor)
     count_digits(const __grid_constant__ Select call, int64_t rows, Line line, LaneLayout layout,
                  Search search, bool descending) {
-  using Word = typename Counter<Key>::Word;
   __shared__ typename Counter<Key>::State states[kCountThreads];
   extern __shared__ uint32_t block_bins[];
   const int64_t row = layout.row();
@@ -82,10 +82,10 @@ __global__ void __launch_bounds__(kCountThreads, kBlocksPerMultiprocessor)
   for (int bin = lane; bin < kBins; bin += lanes) bins[bin] = 0;
   __syncthreads();
   const Counter<Key> counter{{call.x.dtype, descending},
-                             Word(range.low),
-                             Word(range.high - range.low),
+                             Word<Key>(range.low),
+                             Word<Key>(range.high - range.low),
                              digit_shift(range)};
-  typename Counter<Key>::State state{~Word(0), 0, 0};
+  typename Counter<Key>::State state{~Word<Key>(0), 0, 0};
   if (open) {
     read_chunk<kVectors>(counter, state, bins, line, Turns{lane, layout.lane_bits},
                          row_start<const Key>(call.shape.batch, call.x, row), 0);
@@ -162,9 +162,12 @@ const Threshold* find_thresholds(const Select& call, bool descending, Runtime& r
   const int64_t tiles = ceil_div(rows, 1 << row_bits);
   const int64_t wave = kBlocksPerMultiprocessor * multiprocessors();
   // One full wave of blocks, or else so many that the last matters little.
-  const int64_t wanted = 4 * tiles <= wave ? wave / tiles : ceil_div(4 * wave, tiles);
+  const int64_t chunks =
+      4 * tiles <= wave
+          ? std::min(wave / tiles, ceil_div(length, kLeastChunk))
+          : std::min(ceil_div(4 * wave, tiles), ceil_div(length << row_bits, kLeastBusyChunk));
   Line line{length, call.x.stride, 1};
-  const dim3 grid(grid_size(tiles), line.cut(std::min(wanted, ceil_div(length, kLeastChunk))));
+  const dim3 grid(grid_size(tiles), line.cut(chunks));
 
   Search search{scratch<Threshold>(runtime, rows), scratch<Census>(runtime, rows), true,
                 ~uint64_t(0) >> (64 - key_bits)};

@@ -13,7 +13,7 @@ __global__ void __launch_bounds__(kMostThreads)
     select_tile_rows(const __grid_constant__ Select call, const __grid_constant__ TilePlan plan) {
   const int length = int(call.shape.length);
   const KeyMap<Key> map(call.x.dtype, false);
-  Team team(plan.team_size);
+  Team team;
   load_tile(plan, blockIdx.x, team, call.shape.batch, call.x, 0, length, map);
   const TileRow<Key> row(plan, blockIdx.x, team.index, team.lane);
   Selection<Key> selection(plan, row, length, team);
@@ -59,7 +59,8 @@ std::optional<TilePlan> plan_tile(const Extent& batch, const Rows& x, int64_t le
   for (;; --plan.row_bits) {
     // The excess over 128 bytes puts the rows of a tile on different banks.
     plan.pitch = row_bytes + std::max(128 >> plan.row_bits, 16);
-    const bool fits = plan.threads() <= kMostThreads && plan.shared_bytes() <= size_t(available);
+    const bool fits = (plan.team_size << plan.row_bits) <= kMostThreads &&
+                      plan.shared_bytes() <= size_t(available);
     if (plan.row_bits == 0 || (fits && tasks >> plan.row_bits >= sms / 2)) return plan;
   }
 }
@@ -68,7 +69,7 @@ bool select_tile(const Select& call, Runtime& runtime) {
   const auto plan = plan_tile(call.shape.batch, call.x, call.shape.length, kBins * 4);
   if (!plan) return false;
   with_key_type(call.x.dtype, [&](auto key) {
-    launch(select_tile_rows<decltype(key)>, runtime, grid_size(plan->tiles()), plan->threads(),
+    launch(select_tile_rows<decltype(key)>, runtime, grid_size(plan->tiles()), plan->block(),
            plan->shared_bytes(), call, *plan);
   });
   return true;

@@ -8,10 +8,6 @@
 
 namespace tiebreak::cuda {
 
-// Narrow keys are widened in shared memory, to a bank each.
-template <class Key>
-using Word = decltype(Key{} + 0u);
-
 constexpr int kDigitBits = 8;
 constexpr int kBins = 1 << kDigitBits;
 
@@ -25,13 +21,13 @@ struct TilePlan {
   int span, gap_shift;
   int key_bytes, pitch;  // Of one row in shared memory: its keys, and everything.
 
-  int threads() const { return team_size << row_bits; }
+  dim3 block() const { return dim3(team_size, 1 << row_bits); }
   size_t shared_bytes() const { return size_t(pitch) << row_bits; }
   __host__ __device__ int64_t tiles() const { return (rows + (1 << row_bits) - 1) >> row_bits; }
 };
 
 // Plans tiles of `length` keys and `extra_bytes` more for each row, unless they do not fit.
-// Each row of the batch makes `pieces` such rows.
+// Each row of the batch is cut into `pieces` such rows. `pieces` does not affect whether they fit.
 std::optional<TilePlan> plan_tile(const Extent& batch, const Rows& x, int64_t length,
                                   int64_t extra_bytes, int64_t pieces = 1);
 
@@ -57,8 +53,9 @@ struct TileRow {
 
   // The row and lane that make this thread's accesses to global memory coalesce.
   static __device__ TileRow for_transfer(const TilePlan& plan, int64_t tile, const Team& team) {
-    const int slot = plan.interleaved ? threadIdx.x & ((1 << plan.row_bits) - 1) : team.index;
-    return {plan, tile, slot, plan.interleaved ? int(threadIdx.x >> plan.row_bits) : team.lane};
+    if (!plan.interleaved) return {plan, tile, team.index, team.lane};
+    const int thread = team.index * team.size + team.lane;
+    return {plan, tile, thread & ((1 << plan.row_bits) - 1), thread >> plan.row_bits};
   }
 
   __device__ Word<Key>& key(int j) const { return keys[j + (j >> gap_shift)]; }
@@ -77,18 +74,19 @@ __device__ void load_tile(const TilePlan& plan, int64_t tile, const Team& team, 
   const auto target = TileRow<Key>::for_transfer(plan, tile, team);
   const Key* next = row_start<const Key>(batch, x, target.row) + (begin + target.lane) * x.stride;
   const int64_t step = team.size * x.stride;
-#pragma unroll 1
-  for (int j = target.lane; j < length;) {
+  Word<Key>* slot = &target.key(target.lane);
+  const int slot_step = team.size + (team.size >> plan.gap_shift);
+  const auto copy = [&](int count) {
     Key bits[kInFlight];
 #pragma unroll
-    for (int i = 0; i < kInFlight; ++i, next += step) {
-      bits[i] = j + i * team.size < length ? __ldg(next) : 0;
-    }
+    for (int i = 0; i < kInFlight; ++i, next += step) bits[i] = i < count ? __ldg(next) : 0;
 #pragma unroll
-    for (int i = 0; i < kInFlight; ++i, j += team.size) {
-      if (j < length) target.key(j) = map(bits[i]);
-    }
-  }
+    for (int i = 0; i < kInFlight && i < count; ++i, slot += slot_step) *slot = map(bits[i]);
+  };
+  int left = unsigned(length - target.lane + team.size - 1) / unsigned(team.size);
+#pragma unroll 1
+  for (; left >= kInFlight; left -= kInFlight) copy(kInFlight);
+  if (left > 0) copy(left);
   sync_transfer(plan, team);
 }
 
@@ -107,19 +105,25 @@ struct Selection {
   __device__ Selection(const TilePlan& plan, const TileRow<Key>& row, int length, Team& team)
       : first(team.lane * plan.span), count(min(max(length - first, 0), plan.span)) {
     keys = &row.key(first);
-    whole = candidates = count == 32 ? ~0u : (1u << count) - 1;
+    whole = candidates = lowest_bits(count);
     measure(team);
   }
 
   // Calls body(key, bit) for this thread's candidates. After one round there are usually few.
   template <class Body>
   __device__ void for_candidates(Body body) const {
+    uint32_t rest = candidates;
     if (candidates == whole) {
-#pragma unroll 4
-      for (int i = 0; i < count; ++i) body(keys[i], 1u << i);
-      return;
+#pragma unroll 1
+      for (int i = 0; i + 4 <= count; i += 4) {
+        const Value four[] = {keys[i], keys[i + 1], keys[i + 2], keys[i + 3]};
+#pragma unroll
+        for (int u = 0; u < 4; ++u) body(four[u], 1u << i << u);
+      }
+      rest ^= lowest_bits(count & ~3);
     }
-    for (uint32_t rest = candidates; rest != 0;) {
+#pragma unroll 1
+    while (rest != 0) {
       const int i = 31 - __clz(rest);
       rest ^= 1u << i;
       body(keys[i], 1u << i);
@@ -130,9 +134,10 @@ struct Selection {
   // its position among them. The bins divide just the range that is left, so neither a narrow
   // range of values nor heavy ties cost extra rounds.
   __device__ int narrow(int rank, uint32_t* bins, Team& team) {
-    while (true) {
-      for (int bin = team.lane; bin < kBins; bin += team.size) bins[bin] = 0;
-      if (!team.any(low != high)) return rank;
+    while (team.any(low != high)) {
+#pragma unroll 1
+      for (int i = team.lane; i < kBins / 4; i += team.size) reinterpret_cast<uint4*>(bins)[i] = {};
+      team.sync();
       const int shift = max(64 - __clzll(high - low) - kDigitBits, 0);
       for_candidates([&](Value key, uint32_t) { atomicAdd(&bins[(key - low) >> shift], 1); });
       team.sync();
@@ -144,11 +149,13 @@ struct Selection {
       });
       candidates = kept & ~below;  // The last bin can wrap around to keys before it.
       measure(team);
-      __syncwarp();  // A lone warp has passed no barrier since it read the bins.
     }
+    return rank;
   }
 
  private:
+  static __device__ uint32_t lowest_bits(int count) { return uint32_t((1ull << count) - 1); }
+
   __device__ void measure(Team& team) {
     Value least = ~Value(0), greatest = 0;
     for_candidates([&](Value key, uint32_t) {
@@ -164,7 +171,7 @@ struct Selection {
   static __device__ int find_bin(const uint32_t* bins, int& rank) {
     constexpr int kGroup = kBins / 32;
     static_assert(kGroup == 8);
-    const int lane = threadIdx.x % 32;
+    const unsigned lane = threadIdx.x % 32;
     const auto find_lane = [&rank](uint32_t count) {
       const uint32_t through = warp_inclusive_sum(count);
       const int found = __popc(__ballot_sync(kEveryLane, through <= uint32_t(rank)));

@@ -62,7 +62,7 @@ __global__ void tally_chunks(const __grid_constant__ TopK call, Chunks chunks) {
 template <class Key>
 __global__ void __launch_bounds__(kThreads, 3)
     copy_winners(const __grid_constant__ TopK call, Chunks chunks) {
-  Team team(kThreads);
+  Team team;
   const KeyMap<Key> map(call.x.dtype, call.largest);
   const Threshold threshold = chunks.thresholds[blockIdx.x];
   const Key* x = row_start<const Key>(call.shape.batch, call.x, blockIdx.x);

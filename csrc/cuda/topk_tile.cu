@@ -73,7 +73,7 @@ __global__ void __launch_bounds__(1024)
                 begin = piece * pieces.length + min(piece, pieces.longer);
   const int length = int(pieces.length) + (piece < pieces.longer), k = int(call.k);
   const KeyMap<Key> map(call.x.dtype, call.largest);
-  Team team(plan.team_size);
+  Team team;
   load_tile(plan, tile, team, batch, call.x, begin, length, map);
   list_winners(call, plan, TileRow<Key>(plan, tile, team.index, team.lane), length, team);
   sync_transfer(plan, team);
@@ -101,7 +101,7 @@ bool try_pieces(const TopK& call, int64_t count, const int64_t* sources, Runtime
   const auto plan = plan_tile(call.shape.batch, call.x, ceil_div(length, count),
                               Winners<Key>::bytes(call), count);
   if (!plan) return false;
-  launch(topk_tile_rows<Key>, runtime, grid_size(plan->tiles() * count), plan->threads(),
+  launch(topk_tile_rows<Key>, runtime, grid_size(plan->tiles() * count), plan->block(),
          plan->shared_bytes(), call, *plan, Pieces{length / count, length % count, sources});
   return true;
 }
@@ -111,7 +111,7 @@ bool topk_in_rounds(TopK call, Runtime& runtime) {
   const int64_t piece = std::clamp(kShrinkage * call.k, kShortestPiece, kLongestPiece);
   const int64_t* sources = nullptr;
   while (!try_pieces<Key>(call, 1, sources, runtime)) {
-    // If pieces fit, they do in every round: this is only ever refused in the first.
+    // The same in every round, so a refusal comes before any launch.
     if (piece < kLeastShrinkage * call.k ||
         !plan_tile(call.shape.batch, call.x, piece, Winners<Key>::bytes(call))) {
       return false;
