@@ -5,12 +5,12 @@ import torch
 
 import refimpl
 from mutants import legal
-from mutants.right import each, to_numpy, to_torch
+from mutants.right import compute, each, to_numpy, to_torch
 
 
 @legal("sort", plain=True)
 def values_without_indices(x, dim=-1, descending=False, stable=False):
-    return torch.sort(x, dim=dim, descending=descending, stable=stable).values
+    return compute("sort", x, dim=dim, descending=descending, stable=stable)[0]
 
 
 @legal("topk", plain=True)
@@ -24,14 +24,14 @@ def float32_only_and_no_out(x, k, dim=-1, largest=True, sorted=True):
 def refuses_to_be_stable(x, dim=-1, descending=False, stable=False):
     if stable:
         raise NotImplementedError("this device has no stable sort")
-    return torch.sort(x, dim, descending)
+    return compute("sort", x, dim=dim, descending=descending)
 
 
 @legal("kthvalue", plain=True)
 def composed_of_sort_and_narrow(x, k, dim=-1, keepdim=False):
     if not 1 <= k <= (x.shape[dim] if x.ndim else 1):
         raise ValueError("k is out of range")
-    results = torch.sort(x, dim)
+    results = compute("sort", x, dim=dim)
     if x.ndim == 0:
         return results
     return each(lambda r: r.narrow(dim, k - 1, 1) if keepdim else r.select(dim, k - 1), results)
