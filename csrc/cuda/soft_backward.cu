@@ -10,7 +10,7 @@ namespace {
 template <bool kKl>
 struct Piece {
   typename Pullback<kKl>::Block block;
-  bool has_start;
+  int64_t has_start;  // A flag, as wide as the padding that a bool would leave.
 
   __device__ bool empty() const { return block.size() == 0; }
 };
@@ -53,8 +53,7 @@ struct Operands {
   bool rank;
   Value *x, *upstream;
   PlanEntry* plan;
-  TileRows grad_x;
-  bool spoiled;  // Whether the thread's row has a NaN.
+  TileRows saved_plan, grad_x;
 
   __device__ Operands(const SoftBackward& op, const Tile& tile, SharedMemory& shared)
       : tile(tile),
@@ -62,11 +61,10 @@ struct Operands {
         x(shared.take<Value>()),
         upstream(shared.take<Value>()),
         plan(shared.take<PlanEntry>()),
+        saved_plan(shared.locate(op.forward.plan)),
         grad_x(shared.locate(op.grad_x)) {
     const TileRows input = shared.locate(op.forward.x), grad_y = shared.locate(op.grad_y);
-    const TileRows saved_plan = shared.locate(op.forward.plan);
     __syncthreads();
-    const PlanEntry first = plan_entry(saved_plan, tile.has_chunk() ? tile.chunk.slot : 0, 0);
     tile.fetch_cells(
         [&](const Cell& cell) {
           return plan_entry(saved_plan, cell.slot, tile.origin + cell.position);
@@ -86,7 +84,6 @@ struct Operands {
           if (kKl) x[cell.index()] = Io::decode(fetched.x, op.grad_x.dtype);
           upstream[cell.index()] = Io::decode(fetched.upstream, op.grad_x.dtype);
         });
-    spoiled = !first.starts_block();
     __syncthreads();
   }
 
@@ -212,6 +209,7 @@ __global__ __launch_bounds__(kMaxThreads) void pull_back(const __grid_constant__
 
   // Each gradient takes the place of its element of x.
   if (tile.has_chunk()) {
+    const bool spoiled = !plan_entry(operands.saved_plan, tile.chunk.slot, 0).starts_block();
     Level level{};
     if (!before.empty()) {
       const int start = before.block.begin;
@@ -224,7 +222,7 @@ __global__ __launch_bounds__(kMaxThreads) void pull_back(const __grid_constant__
       if (starts) level = notes[p].level;
       const double weight = kKl && !starts ? notes[p].weight : 1;
       const double gradient = pullback.gradient(level, weight, operands.upstream_at(p));
-      operands.x[operands.input_cell(p)] = operands.spoiled ? Value(NAN) : Value(gradient);
+      operands.x[operands.input_cell(p)] = spoiled ? Value(NAN) : Value(gradient);
     }
   }
   __syncthreads();
