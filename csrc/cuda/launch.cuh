@@ -39,8 +39,12 @@ template <class... Parameters, class... Arguments>
 void launch(void (*kernel)(Parameters...), Runtime& runtime, dim3 grid, dim3 block,
             size_t shared_bytes, const Arguments&... arguments) {
   if (shared_bytes > 32 * 1024) {
+    // The same value on every call, so that host threads cannot lower each other's.
+    cudaFuncAttributes attributes;
+    check(cudaFuncGetAttributes(&attributes, kernel));
+    const int most = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               int(shared_bytes)));
+                               most - int(attributes.sharedSizeBytes)));
   }
   kernel<<<grid, block, shared_bytes, stream_of(runtime)>>>(arguments...);
   check(cudaGetLastError());
