@@ -32,7 +32,8 @@ class Observation:
     results: dict[str, Array] = field(default_factory=dict)
     placements: dict[str, Placement] = field(default_factory=dict)
     buffers: dict[str, Array] = field(default_factory=dict)  # The inputs', after the call.
-    input_memory: range = range(0)  # The addresses of x's buffer.
+    input_memory: dict[str, range] = field(default_factory=dict)  # Their buffers' addresses.
+    x_placements: tuple[Placement, Placement] | None = None  # Before and after the call.
     outs: dict[str, OutSeen] = field(default_factory=dict)
 
     # Of a repeated call: the same results read after another call, and those of the repeats.

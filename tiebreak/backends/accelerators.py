@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from tiebreak.backends import shim
-from tiebreak.backends.trial import RAISED, Trial
+from tiebreak.backends.trial import Trial
 from tiebreak.errors import NotRun
 from tiebreak.observation import Observation
 
@@ -54,7 +54,7 @@ def side_stream(trial: Trial) -> Observation:
                 trial.placed["x"].base.copy_(contents)
                 trial.call()
             module.synchronize()
-        except RAISED as error:
+        except Exception as error:
             trial.seen.error = trial.seen.error or error
             return trial.seen
     return trial.observe()
@@ -78,7 +78,7 @@ def graph(trial: Trial) -> Observation:
                 if trial.seen.error is None:
                     captured.replay()
             module.synchronize()
-        except RAISED as error:
+        except Exception as error:
             trial.seen.error = trial.seen.error or error
         with suppress(RuntimeError):
             contents.view(torch.uint8).add_(0)  # A launch collects any error that was left pending.

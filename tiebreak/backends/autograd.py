@@ -3,7 +3,7 @@
 import torch
 
 from tiebreak.backends.arrays import Placed
-from tiebreak.backends.trial import RAISED, Trial
+from tiebreak.backends.trial import Trial
 from tiebreak.observation import Observation
 
 
@@ -44,7 +44,7 @@ def _differentiate(trial: Trial, *, twice: bool) -> Observation:
     try:
         with torch.enable_grad():
             _backward(trial, twice=twice)
-    except RAISED as error:
+    except Exception as error:
         trial.seen.error = error
     return trial.observe()
 

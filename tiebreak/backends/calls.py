@@ -48,7 +48,7 @@ def repeat(trial: Trial) -> Observation:
     trial.call()
     trial.refill(inputs)
     seen = plain(trial)
-    if seen.error is not None or seen.malformed:
+    if seen.error is not None or not seen.results or len(seen.results) < len(trial.returned):
         return seen
     seen.results = trial.results()
     for _ in range(REPEATS):

@@ -32,7 +32,7 @@ class CupyArrays(Arrays):
 
     def dtype(self, name: str) -> Any:
         if name == "bfloat16":
-            self.lacks("settled bfloat16")
+            self.lacks(name)
         return dtypes.BY_NAME[name]
 
     def upload(self, buffer: Array) -> Any:

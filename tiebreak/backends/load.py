@@ -58,7 +58,10 @@ def load_backend(spec: str, device: str | None = None) -> Backend:
         if spec == "jax":
             module.config.update("jax_enable_x64", True)
         table = getattr(libraries, spec.upper())
-        return _library(spec, module, table, load_arrays(spec, device), contract=spec)
+        backend = _library(spec, module, table, load_arrays(spec, device), contract=spec)
+        # bfloat16 is ml_dtypes' addition, which NumPy's functions promise nothing about.
+        own = tuple(name for name in dtypes.ALL if name != "bfloat16")
+        return replace(backend, dtypes=own) if spec in ("numpy", "cupy") else backend
     if spec == "torchsort":
         arrays = load_arrays("torch", device)
         return _library(spec, _import(spec), libraries.TORCHSORT, arrays, contract="torch")

@@ -10,8 +10,6 @@ from tiebreak.cases.inputs import ALIASES, RESIZABLE, Inputs, Stored, operands
 from tiebreak.dtypes import Array
 from tiebreak.observation import Observation, OutSeen
 
-# What a kernel may raise. Only the user's interrupt goes through.
-RAISED = (Exception, SystemExit)
 
 
 class Trial:
@@ -61,11 +59,14 @@ class Trial:
         if outs:
             keywords = {**keywords, "out": outs if len(outs) > 1 else outs[0]}
         self._before = {name: self.arrays.describe(out.array) for name, out in self.outs.items()}
-        self.seen.device = self.arrays.describe(arrays["x"]).device
+        self._x_before = self.arrays.describe(arrays["x"])
+        self.seen.device = self._x_before.device
         self.returned = {}
         try:
             self._name(self.kernel.function(*positional, **keywords))
-        except RAISED as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # A Rust panic and sys.exit are no Exception.
             self.seen.error = error
 
     def _name(self, returned: Any) -> None:
@@ -85,16 +86,18 @@ class Trial:
         """Read everything back. An accelerator reports a kernel's error only now."""
         try:
             self._read()
-        except RAISED as error:
+        except Exception as error:
             self.seen.error = self.seen.error or error
         return self.seen
 
     def _read(self) -> None:
         arrays, seen = self.arrays, self.seen
         seen.buffers = self._buffers(self.placed, self.inputs.arrays)
-        if self.placed["x"].base is not None:
-            start = arrays.describe(self.placed["x"].base).pointer or 0
-            seen.input_memory = range(start, start + self.inputs.arrays["x"].buffer.nbytes)
+        for name, placed in self.placed.items():
+            if placed.base is not None:
+                start = arrays.describe(placed.base).pointer or 0
+                seen.input_memory[name] = range(start, start + seen.buffers[name].nbytes)
+        seen.x_placements = self._x_before, arrays.describe(self.placed["x"].array)
         viewed = {name: out for name, out in self.outs.items() if out.base is not None}
         buffers = self._buffers(viewed, self.inputs.outs)
         for name, out in self.outs.items():
@@ -102,8 +105,12 @@ class Trial:
             seen.outs[name] = OutSeen(self._before[name], after, buffers.get(name), returned)
         for name, array in self.returned.items():
             seen.placements[name] = arrays.describe(array)
-            if seen.placements[name].device != "meta":
+            if seen.placements[name].device == "meta":
+                continue
+            try:
                 seen.results[name] = arrays.download(array)
+            except TypeError:
+                seen.malformed = f"{name} of dtype {array.dtype}"
 
     def _buffers(
         self, placed: Mapping[str, Placed], stored: Mapping[str, Stored]

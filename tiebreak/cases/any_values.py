@@ -181,6 +181,21 @@ def sparse(d: Draw) -> Array:
     return values
 
 
+def seams(d: Draw) -> Array:
+    """Zeros with ones where blocks meet: beside each power of two, the middle and the ends."""
+    powers = 2 ** np.arange(d.length.bit_length())
+    cuts = np.concatenate([powers, d.length // powers * powers, d.length // np.arange(1, 5)])
+    values = d.full(0)
+    values[:, np.concatenate([cuts - 1, cuts]) % d.length] = 1
+    return values
+
+
+def pile(d: Draw) -> Array:
+    """A ramp with half its elements tied at one place, from which pooling spreads step by step."""
+    steps = np.maximum(2 * d.positions() - d.length, 0)
+    return d.cast(np.roll(-steps if d.seed & 1 else steps, d.seed, axis=1))
+
+
 def signs(d: Draw) -> Array:
     """1 and -1 in turn, so that a lost element shows in a sum and in a product."""
     return d.cast(1 - 2 * ((d.positions() + d.seed) & 1))
@@ -241,6 +256,8 @@ RECIPES = (
     neighbours,
     clusters,
     sparse,
+    seams,
+    pile,
     signs,
     factors,
     near_one,

@@ -19,8 +19,8 @@ class Covering:
 
     def __init__(self, sizes: Sequence[int], random: Random) -> None:
         self._sizes, self._random = sizes, random
-        self._varied = [factor for factor, size in enumerate(sizes) if size > 1]
-        self._varied.sort(key=lambda factor: -sizes[factor])
+        largest_first = sorted(range(len(sizes)), key=lambda factor: -sizes[factor])
+        self._varied = largest_first[: max(sum(size > 1 for size in sizes), 2)]
         # Bit j of _open[f][g][i] is set while level i of f has not met level j of g.
         self._open = [[[(1 << other) - 1] * size for other in sizes] for size in sizes]
 

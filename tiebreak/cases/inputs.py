@@ -14,6 +14,7 @@ from tiebreak.cases.case import Case
 from tiebreak.cases.draws import Draw
 from tiebreak.cases.layouts import View
 from tiebreak.dtypes import Array
+from tiebreak.errors import Unsupported
 from tiebreak.ops import Shape
 
 ALIASES = ("input", "overlap")
@@ -159,6 +160,8 @@ def _other_shape(case: Case) -> tuple[int, ...]:
 def _out(case: Case, kind: str, dtype: str, x: Stored) -> Stored:
     shape = case.result_shape
     if kind in ALIASES:
+        if dtype != case.dtype:
+            raise Unsupported("its result has another dtype, so out cannot lie on the input")
         return x if kind == "input" else _overlapping(case, x)
     if kind in RESIZABLE:
         *outer, last = shape or (2,)

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from tiebreak.prose import counted
 from tiebreak.report import digest
 from tiebreak.report.model import Report
-from tiebreak.report.text import clip, counted, headline, printable
+from tiebreak.report.text import clip, headline, printable
 from tiebreak.verdicts import Finding, Verdict
 
 _CASES_LISTED = 20

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from tiebreak.prose import counted
 from tiebreak.report import digest
 from tiebreak.report.coverage import Coverage
 from tiebreak.report.model import Report
-from tiebreak.report.text import clip, counted, fraction, headline, printable, some
+from tiebreak.report.text import clip, fraction, headline, printable, some
 from tiebreak.verdicts import STATUSES, Finding
 
 # GitHub takes 65,536 characters in a comment. These keep a summary under that.

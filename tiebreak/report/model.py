@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from tiebreak.prose import counted
 from tiebreak.report.ledger import Ledger, Outcome
-from tiebreak.report.text import clip, counted, headline, in_words, printable
+from tiebreak.report.text import clip, headline, in_words, printable
 from tiebreak.verdicts import FAILING, JUDGED, STATUSES, Finding, Verdict
 
 # Verdicts whose message is about one case. They are kept whole, beside their place in the ledger.

@@ -8,6 +8,7 @@ from typing import Any
 
 import jinja2
 
+from tiebreak.prose import counted
 from tiebreak.report import digest, text
 from tiebreak.report.coverage import Coverage
 from tiebreak.report.model import Report
@@ -34,7 +35,7 @@ def _templates() -> jinja2.Environment:
     environment.filters.update(
         number="{:,}".format,
         clip=text.clip,
-        counted=text.counted,
+        counted=counted,
         fraction=text.fraction,
         some=text.some,
         # Odd pieces lie between backticks.
@@ -104,7 +105,7 @@ def score(report: Report) -> str:
     if not report.judged:
         return "nothing judged"
     permille = 1000 * (report.counts["pass"] + report.counts["warn"]) // report.judged
-    return f"{permille / 10:g}% of {text.counted(report.judged, 'case')}"
+    return f"{permille / 10:g}% of {counted(report.judged, 'case')}"
 
 
 def render_badge(report: Report) -> str:

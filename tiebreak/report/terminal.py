@@ -7,10 +7,11 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from tiebreak.prose import counted
 from tiebreak.report import digest
 from tiebreak.report.changes import REGRESSIONS, Change, Changes
 from tiebreak.report.model import Report
-from tiebreak.report.text import clip, counted, fraction, headline, printable, some
+from tiebreak.report.text import clip, fraction, headline, printable, some
 from tiebreak.verdicts import FAILING, STATUSES, Excerpt, Finding, Verdict
 
 _IN_FULL = 5  # Findings shown with their values. The rest get two lines each.

@@ -21,10 +21,6 @@ def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def some(names: list[str], limit: int = 6) -> str:
     """The first few names, and how many more there are."""
     rest = len(names) - limit

@@ -18,6 +18,7 @@ class Contract:
     levels: Mapping[str, str] = field(default_factory=dict)
     wide_halves: bool = True  # Half precision is accumulated in float32 or better.
     flushes_subnormals: bool = False
+    zeros_tie: bool = True  # Otherwise -0.0 may sort below 0.0.
     numpy_results: bool = False  # Unsigned sums stay unsigned; an even median is an average.
 
     def level(self, rule: Rule, op: str) -> str:
@@ -49,8 +50,9 @@ def _levels(level: str, *rules: str) -> dict[str, str]:
 
 
 _NUMPY = {
-    **_levels(OFF, "out.dtype", "out.resize", "error.complex", "error.dtype", "error.empty@norm"),
-    **_levels(SHOULD, "value.bits", "out.alias", "result.fresh"),
+    **_levels(OFF, "out.dtype", "out.resize", "error.complex", "error.dtype"),
+    **_levels(OFF, "error.empty@norm", "error.empty@median", "error.empty@nanmedian"),
+    **_levels(SHOULD, "value.bits", "out.alias", "out.shape", "result.fresh"),
 }
 _ARRAY_API = {
     **_NUMPY,
@@ -68,6 +70,7 @@ CONTRACTS = {
             "array-api",
             "the array API standard",
             _ARRAY_API,
+            zeros_tie=False,
             wide_halves=False,
             flushes_subnormals=True,
             numpy_results=True,

@@ -30,7 +30,7 @@ def _slope(ahead: Array, here: Array, behind: Array) -> tuple[Array, Array]:
 
 @rule("gradient.second", "has the wrong second derivative", DEFINITION, Stage.RESULTS)
 def second(e: Evidence) -> Violation | None:
-    """Differentiating the gradient again raises, or gives the right result."""
+    """A gradient that can be differentiated again gives the right result."""
     if e.seen.second is None or e.values_are_wrong or e.case.dtype != "float64":
         return None
     x, upstream, direction = (

@@ -116,7 +116,7 @@ def judge(e: Evidence) -> Judgement:
         if not breaches:
             breaches = _values(e) + _run(e, Stage.RESULTS)
             skipped = _skipped(e)
-    if refusal is None or e.seen.error is not None:
+    if e.refusal is None or e.seen.error is not None:  # Else no one knows where out ends.
         breaches += _run(e, Stage.MEMORY)
     breaches.sort(key=lambda breach: (breach.level != MUST, _TELLING.index(breach.rule.stage)))
     return Judgement(tuple(breaches), skipped, e.error)

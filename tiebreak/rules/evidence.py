@@ -162,6 +162,9 @@ class Evidence:
         nan_rule = _NAN_RULES.get(self.case.op.family)
         if self.case.op.family == "mode" or (nan_rule and self.is_off(nan_rule)):
             rows &= ~self.has_nan
+        if not self.contract.zeros_tie and dtypes.is_float(self.x):
+            x = dtypes.comparable(self.x)
+            rows &= ~(((x == 0) & np.signbit(x)).any(1) & ((x == 0) & ~np.signbit(x)).any(1))
         if self.contract.flushes_subnormals and dtypes.is_float(self.x):
             size = np.abs(dtypes.comparable(self.x))
             rows &= ~((size > 0) & (size < dtypes.least_normal(self.case.dtype))).any(1)

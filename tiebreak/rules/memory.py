@@ -6,6 +6,7 @@ from tiebreak import dtypes
 from tiebreak.cases import layouts
 from tiebreak.cases.inputs import ALIASES, Stored
 from tiebreak.dtypes import Array
+from tiebreak.observation import Placement
 from tiebreak.prose import counted
 from tiebreak.rules import phrases
 from tiebreak.rules.evidence import Evidence, identical, same
@@ -38,6 +39,13 @@ RULES[ALIAS] = Rule(
 def _changed(stored: Stored, after: Array) -> Array:
     changed: Array = dtypes.bits(stored.buffer) != dtypes.bits(after)
     return changed
+
+
+def _was_moved(before: Placement, after: Placement) -> bool:
+    """The stride of an axis of size 1 means nothing."""
+    pairs = zip(before.shape, before.strides or (), after.strides or (), strict=False)
+    restrided = any(a != b for size, a, b in pairs if size > 1)
+    return restrided or before.shape != after.shape or before.pointer != after.pointer
 
 
 def _with_view_of(after: Array, stored: Stored) -> Array:
@@ -80,6 +88,13 @@ def bounds(e: Evidence) -> Violation | None:
 def unchanged(e: Evidence) -> Violation | None:
     """No input changes, and nothing around one."""
     aliased = any(kind in ALIASES for kind in e.out_kinds.values())
+    if e.seen.x_placements is not None and not aliased and _was_moved(*e.seen.x_placements):
+        before, now = e.seen.x_placements
+        return Violation(
+            f"x had shape {before.shape} and strides {before.strides}, "
+            f"and has {now.shape} and {now.strides} or other memory",
+            "layout_of(x_given) == layouts['x']",
+        )
     for name, after in e.seen.buffers.items():
         stored = e.inputs.arrays[name]
         if not identical(stored.buffer, after) and not (aliased and name == "x"):
@@ -99,17 +114,11 @@ def layout(e: Evidence) -> Violation | None:
     """An `out` of the right shape keeps its memory and its strides."""
     for name, out in e.seen.outs.items():
         before, after = out.before, out.after
-        if out.buffer is None or 0 in before.shape:
-            continue
-        pairs = zip(before.shape, before.strides or (), after.strides or (), strict=False)
-        if before.shape != after.shape or any(a != b for size, a, b in pairs if size > 1):
+        if out.buffer is not None and 0 not in before.shape and _was_moved(before, after):
+            change = f"went from strides {before.strides} to {after.strides}"
             return Violation(
-                f"the strides of the out for {name} went from {before.strides} to {after.strides}",
-                f"layout_of(out_{name}) == layouts['out_{name}']",
-            )
-        if before.pointer != after.pointer:
-            return Violation(
-                f"the out for {name} was moved to other memory",
+                f"the out for {name} "
+                + (change if before.pointer == after.pointer else "was moved to other memory"),
                 f"layout_of(out_{name}) == layouts['out_{name}']",
             )
     return None

@@ -191,7 +191,7 @@ def most_frequent_among_nan(e: Evidence) -> Violation | None:
 def matches(e: Evidence) -> Violation | None:
     """Each index points at the value that comes with it."""
     pointed = e.gather(e.indices)
-    place = first(~same(pointed, e.values) & e.promised[:, None])
+    place = first(~same(pointed, e.values) & (e.promised | e.has_nan)[:, None])
     if place is None:
         return None
     row, column = place
@@ -245,13 +245,13 @@ def _count(rows: Array, value: object) -> Array:
 
 @rule("value.bits", "rewrote a zero or a NaN", CPU_KERNELS, Stage.VALUES, families=MOVES)
 def keeps_bits(e: Evidence) -> Violation | None:
-    """Values are copied: a zero keeps its sign, and a NaN its bits. A changed NaN only warns,
-    except in a sort of float32 or float64, as widening and propagation may quieten it."""
+    """Values are copied: a zero keeps its sign, and a sorted NaN its bits. In half precision a
+    changed NaN only warns, as a trip through float32 may change it."""
     if "values" not in e.results or not dtypes.is_float(e.x) or e.contract.averages(e.case):
         return None
     got = dtypes.comparable(e.values)
     judged = (same(_in_order(e), e.right_values).all(1) & e.promised)[:, None]
-    for special in (got == 0, got != got):
+    for special in (got == 0, got != got)[: 2 if e.case.op.family == "sort" else 1]:
         for word in np.unique(dtypes.bits(e.values)[special & judged]):
             value = word.view(e.values.dtype)
             given, held = _count(e.values, value), _count(e.x, value)
@@ -259,20 +259,22 @@ def keeps_bits(e: Evidence) -> Violation | None:
             if place is not None:
                 (row,) = place
                 values = row_of(e.case, "values", row)
-                pinned = e.case.op.family == "sort" and e.x.itemsize > 2
                 return Violation(
                     f"{values} holds {show(value)} {counted(given[row], 'time')}, "
                     f"and the input {counted(held[row], 'time')}",
                     f"count_bits({values}, {int(word):#x}) <= {held[row]}",
-                    advisory=bool(value != value) and not pinned,
+                    advisory=bool(value != value) and e.x.itemsize == 2,
                 )
     return None
 
 
-def _first_difference(e: Evidence, bitwise: bool) -> Violation | None:
+def _first_difference(e: Evidence) -> Violation | None:
+    """Bit for bit, except that a NaN in half precision may be any NaN."""
     for name, got in e.results.items():
         right = e.expected[name].astype(got.dtype)
-        wrong = dtypes.bits(got) != dtypes.bits(right) if bitwise else ~same(got, right)
+        wrong = dtypes.bits(got) != dtypes.bits(right)
+        if got.itemsize == 2 and dtypes.is_float(got):
+            wrong = wrong & ~(np.isnan(got) & np.isnan(right))
         place = first(np.asarray(wrong))
         if place is not None:
             where = phrases.subscript(name, place)
@@ -296,7 +298,7 @@ def _first_difference(e: Evidence, bitwise: bool) -> Violation | None:
 )
 def pairs_in_order(e: Evidence) -> Violation | None:
     """Whole keys and their values come in the stable order of bits [begin_bit, end_bit)."""
-    return _first_difference(e, bitwise=e.x.itemsize > 2)
+    return _first_difference(e)
 
 
 @rule("value.exact", "gave the wrong value", DOCSTRING, Stage.VALUES, families=("exact", "fold"))
@@ -304,4 +306,4 @@ def exact(e: Evidence) -> Violation | None:
     """Integer sums and products are exact, and wrap; so are the results of an added op."""
     if e.case.op.family == "fold" and dtypes.is_float(e.results["values"]):
         return None
-    return _first_difference(e, bitwise=False)
+    return _first_difference(e)

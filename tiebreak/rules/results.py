@@ -53,7 +53,7 @@ def shape(e: Evidence) -> Violation | None:
     """Results have the shape that the input, the dims, k and keepdim give them."""
     right = e.case.result_shape
     for name, result in e.results.items():
-        if result.shape != right:
+        if result.shape != right and out_shape(e) is None:
             return Violation(
                 f"{name} has shape {result.shape}, not {right}", f"{name}.shape == {right}"
             )
@@ -80,12 +80,13 @@ def fresh(e: Evidence) -> Violation | None:
         return None
     for position, (name, placement) in enumerate(e.seen.placements.items()):
         pointer = placement.pointer
-        if pointer is not None and pointer in e.seen.input_memory and e.results[name].size:
-            return Violation(
-                f"{name} is a view of the input",
-                f"not shares_memory(results[{position}], x_given)",
-                advisory=e.case.op.shape is not Shape.SAME or e.case.length < 2,
-            )
+        for given, memory in e.seen.input_memory.items():
+            if pointer is not None and pointer in memory and e.results[name].size:
+                return Violation(
+                    f"{name} is a view of the input",
+                    f"not lies_in(results[{position}], {given!r})",
+                    advisory=e.case.op.shape is not Shape.SAME or e.case.length < 2,
+                )
     return None
 
 

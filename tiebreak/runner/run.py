@@ -139,9 +139,8 @@ class Run:
         if absent:
             notes.append(f"Not tested, as {backend.name} lacks them: {', '.join(absent)}.")
         if backend.dtypes:
-            notes.append(
-                f"Only the dtypes that it declares were tested: {', '.join(scope.dtypes)}."
-            )
+            others = ", ".join(name for name in dtypes.REAL if name not in backend.dtypes)
+            notes += [f"Not tested, as it does not declare them: {others}."] if others else []
         for what, every, held in (
             ("layouts", layouts.INPUTS, scope.layouts),
             ("kinds of out", layouts.ODD_OUTS, scope.odd_outs),

@@ -59,12 +59,12 @@ class Summation:
         return self._add_up(units != np.rint(units)) == 0
 
     def sharpened(self, error: np.ndarray) -> np.ndarray:
-        """`error`, but less than any one term in rows whose plain sum is exact.
+        """`error`, but at the tight level less than any one term where the plain sum is exact.
 
-        For ops that may scale their terms, which spoils exactness: a lost term must still show.
+        For ops that may scale their terms, after which a sum in order can be off by more.
         """
         least = self._sizes.min(axis=1, keepdims=True, initial=np.inf, where=self._sizes > 0)
-        return np.where(self.is_exact(), np.minimum(error, least / 2), error)
+        return np.where(TIGHT & self.is_exact(), np.minimum(error, least / 2), error)
 
     def may_overflow(self, reach: np.ndarray) -> np.ndarray:
         """Whether a value as large as `reach` overflows. That never excuses losing a NaN."""
