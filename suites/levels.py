@@ -35,9 +35,17 @@ def revealing(op: Op) -> tuple[list[object], ...]:
             [_NAN, "random"],
         )
     if op.family == "soft":
-        return ["random"], ["pairs", "small", "pile", "pile"], ["random", "outlier", "shifted", "clusters"]
+        return (
+            ["random"],
+            ["pairs", "small", "pile", "pile"],
+            ["random", "outlier", "shifted", "clusters"],
+        )
     if op.name == "prod":
         return ["factors"], ["near-one"], ["medley", "signs", _NAN]
     if op.name in ("sum", "mean", "csr_t_matmul"):
         return ["positive", "seams"], ["random", "constant", "ones"], ["medley", "hundreds", _NAN]
-    return ["seams", "sparse", "peaks"], ["random", "shifted", "positive"], ["medley", "hundreds", _NAN]
+    return (
+        ["seams", "sparse", "peaks"],
+        ["random", "shifted", "positive"],
+        ["medley", "hundreds", _NAN],
+    )

@@ -1,14 +1,19 @@
 from collections.abc import Iterator
+from typing import Any
+
+from tiebreak.suites.levels import STRIDED
 
 from tiebreak.cases.points import in_torch_form
 from tiebreak.extend import Case, Dims, Plan, suite
-from tiebreak.suites.levels import STRIDED
 
 
 @suite()
 def edges(plan: Plan) -> Iterator[Case]:
     """Empty rows, empty batches, rows of one element, 0-d inputs, and k = 0."""
-    usual = {"out": (None, None, ["contiguous", "column"]), "layout": ("contiguous", STRIDED)}
+    usual: dict[str, Any] = {
+        "out": (None, None, ["contiguous", "column"]),
+        "layout": ("contiguous", STRIDED),
+    }
     for case in plan.cover(length=(0,), frame=("n", "3,n", "n,3", "2*,n,2"), **usual):
         if _has_agreed_answer(case):
             yield case

@@ -11,7 +11,7 @@ from tiebreak.extend import Case, Dims, Plan, suite
 def errors(plan: Plan) -> Iterator[Case]:
     """A dim, k, dtype, strength or bit range that has no meaning is refused, not wrapped, clamped
     or ignored. The text and the type of the exception are free."""
-    plain = {name: ("unset",) for name in plan.op.options if name != "dtype"}
+    plain: dict[str, Any] = {name: ("unset",) for name in plan.op.options if name != "dtype"}
     for case in plan.cover(
         cross=("frame", "out"),
         pairs=False,

@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
+from tiebreak.suites.levels import LENGTHS, MOSTLY_CONTIGUOUS
+
 from tiebreak import dtypes
 from tiebreak.extend import Case, Plan, suite
-from tiebreak.suites.levels import LENGTHS, MOSTLY_CONTIGUOUS
 
 VALUES = (
     *("random", "random", "near-one", "few-zeros", "constant"),

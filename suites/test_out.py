@@ -1,9 +1,10 @@
 from collections.abc import Iterator
 
+from tiebreak.suites.levels import LENGTHS, STRIDED, STRIDED_OUTS, revealing
+
 from tiebreak import dtypes
 from tiebreak.cases.points import in_torch_form
 from tiebreak.extend import Case, Plan, Shape, suite
-from tiebreak.suites.levels import LENGTHS, STRIDED, STRIDED_OUTS, revealing
 
 FRAMES = ("n", "3,n", "n,3", "2,n,3", "4,3,n", "n,2,17", "2*,3,n", "2,n,1,3", "2,2,n,2,2*")
 

@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
-from tiebreak.extend import Case, Plan, suite
 from tiebreak.suites.levels import MOSTLY_CONTIGUOUS, MOSTLY_NO_OUT
+
+from tiebreak.extend import Case, Plan, suite
 
 TIED = (
     ["ties", "small", "alternating"],

@@ -1,8 +1,9 @@
 from collections.abc import Iterator
 
+from tiebreak.suites.levels import LENGTHS, MOSTLY_CONTIGUOUS, MOSTLY_NO_OUT
+
 from tiebreak.cases.recipes import RECIPES
 from tiebreak.extend import Case, Plan, suite
-from tiebreak.suites.levels import LENGTHS, MOSTLY_CONTIGUOUS, MOSTLY_NO_OUT
 
 
 @suite()

@@ -10,6 +10,7 @@ from harness.commands import python
 
 import tiebreak
 from tiebreak.cli import main
+from tiebreak.report import Report, write_report
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -22,10 +23,14 @@ def blocks(page, language):
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    write_report(Report("mine", {}, {}), "report")
     names = {}
     for block in blocks(page, "python"):
-        exec(compile(block, str(page), "exec"), names)
-    assert names.keys() - {"__builtins__"}
+        if block.startswith(">>>"):
+            session = doctest.DocTestParser().get_doctest(block, names, page.name, None, 0)
+            assert doctest.DocTestRunner().run(session).failed == 0
+        else:
+            exec(compile(block, str(page), "exec"), names)
 
 
 @pytest.mark.parametrize("command", blocks(ROOT / "docs" / "running.md", "sh"))

@@ -35,7 +35,8 @@ class Arrays:
         "input",
         "overlap",
     )
-    thinning = 1  # Run one in this many small cases.
+    mutable = True
+    thinning = 1  # Run one in this many cases.
 
     def __init__(self, device: str) -> None:
         self.device = device

@@ -13,6 +13,7 @@ from tiebreak.observation import Placement
 
 class JaxArrays(ViewlessArrays):
     name = "jax"
+    mutable = False
     thinning = 8  # Each new shape costs a compilation.
 
     def __init__(self, device: str) -> None:

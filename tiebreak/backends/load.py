@@ -5,9 +5,10 @@ import importlib.util
 import os
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
-from functools import reduce
 from importlib import metadata
+from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -161,8 +162,8 @@ def _library(
     name = module.__name__
     kernels = {}
     for op, (path, spelling) in table.items():
-        function: Any = reduce(lambda at, part: getattr(at, part, None), path.split("."), module)
-        if function is not None:
+        with suppress(AttributeError):
+            function = attrgetter(path)(module)
             kernels[op] = Kernel(function, f"import {name}", f"{name}.{path}", spelling)
     return Backend(spec, arrays, kernels, spec, _version(module), contract)
 

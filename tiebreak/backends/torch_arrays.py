@@ -32,7 +32,7 @@ class TorchArrays(Arrays):
         self._dtypes: dict[str, torch.dtype] = {}
 
     def environment(self) -> dict[str, str]:
-        facts = {"torch": torch.__version__}
+        facts = {"torch": str(torch.__version__)}
         module = getattr(torch, self.place_on.type, None)
         if module is not None and hasattr(module, "get_device_name"):
             facts["accelerator"] = module.get_device_name(self.place_on)

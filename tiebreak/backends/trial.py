@@ -11,7 +11,6 @@ from tiebreak.dtypes import Array
 from tiebreak.observation import Observation, OutSeen
 
 
-
 class Trial:
     def __init__(self, arrays: Arrays, kernel: Kernel, case: Case, inputs: Inputs) -> None:
         self.arrays, self.kernel, self.case, self.inputs = arrays, kernel, case, inputs
@@ -26,8 +25,8 @@ class Trial:
 
     def _out(self, kind: str, stored: Stored) -> Placed:
         arrays, x = self.arrays, self.placed["x"]
-        if kind not in arrays.layouts and kind not in arrays.odd_outs:
-            arrays.lacks(f"{kind} out")
+        if not arrays.mutable or kind not in (*arrays.layouts, *arrays.odd_outs):
+            arrays.lacks(f"{kind} out" if arrays.mutable else "out, as they are immutable")
         if kind in ALIASES:
             return x if kind == "input" else Placed(arrays.view(x.base, stored.view), x.base)
         if kind in RESIZABLE:

@@ -40,7 +40,7 @@ class Scope:
     layouts: tuple[str, ...] = INPUTS
     odd_outs: tuple[str, ...] = ODD_OUTS
     devices: int = 1
-    thinning: int = 1  # Keep one in this many small cases, where each new shape is compiled.
+    thinning: int = 1  # Keep one in this many small cases, and half the others.
     named: tuple[str, ...] = ()
     fuzz_seconds: float = 0.0  # For each op.
     fuzz_seed: int = 0
@@ -92,7 +92,8 @@ class Plan:
             for point in self._points(levels, cross, pairs, round(extra * effort * share)):
                 case = points.to_case(self.op, point, self.seed())
                 room -= case.size
-                if case.size >= _SMALL or case.seed % self.scope.thinning == 0:
+                thinning = self.scope.thinning
+                if case.seed % (thinning if case.size < _SMALL else min(thinning, 2)) == 0:
                     yield case
                 if room <= 0:
                     break

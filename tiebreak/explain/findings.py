@@ -90,7 +90,8 @@ def _investigate(
 ) -> Cause | None:
     """The known cause that the case shrinks into, or a new one; None if it does not recur."""
     symptom = Symptom(judge, case, verdict.rule, verdict.status, deadline)
-    shrinker, needs = Shrinker(case, symptom), []
+    shrinker = Shrinker(case, symptom)
+    needs: list[Need] = []
     try:
         if not symptom.shows(case):
             return None

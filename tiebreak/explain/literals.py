@@ -15,6 +15,8 @@ _NON_FINITE = {"nan": "np.nan", "inf": "np.inf", "-inf": "-np.inf"}
 
 def _listed(values: Array) -> str:
     name = dtypes.name_of(values)
+    if name == "complex64":
+        return f"{_listed(values.view(np.float32))}.view({name!r})"
     if not dtypes.is_float(values):
         return f"np.array({values.tolist()}, {name!r})"
     texts = [str(value) for value in dtypes.comparable(values)]

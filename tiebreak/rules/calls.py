@@ -33,7 +33,8 @@ RULES[HANG] = Rule(HANG, "hung", "The call ends within the timeout.", DEFINITION
 
 def refusal_of(e: Evidence) -> str | None:
     """The rule under which this call must raise, if there is one."""
-    kinds = e.out_kinds.values()
+    one_cell = max(e.case.result_shape, default=1) < 2  # Which shares memory with no other.
+    kinds = (kind for kind in e.out_kinds.values() if kind != "expanded" or not one_cell)
     return e.refusal or next((REFUSED_OUTS[kind] for kind in kinds if kind in REFUSED_OUTS), None)
 
 
@@ -73,13 +74,19 @@ def captures(e: Evidence) -> Violation | None:
     return _raised(e) if e.case.call == "graph" else None
 
 
+_WHOLE = " It only warns for max and min of a whole array into `out`, which PyTorch does not check."
+_UNSETTLED = {
+    "out.device": " On a CPU the meta device stands in, and accepting it only warns.",
+    "out.dtype": _WHOLE,
+    "error.empty": _WHOLE,
+}
+
+
 def _is_unsettled(e: Evidence, id: str) -> bool:
-    """Whether the rule's source leaves room for accepting this call."""
-    if id == "out.device":  # On a CPU the meta device stands in, and copying to it is harmless.
+    if id == "out.device":
         return e.seen.device == "cpu"
-    # PyTorch's own max and min of a whole array check neither out's dtype nor, with one, the size.
     whole = e.case.op.name in ("max", "min") and "dim" not in e.case.args
-    return whole and bool(e.case.outs) and id in ("out.dtype", "error.empty")
+    return whole and bool(e.case.outs) and id in _UNSETTLED
 
 
 def _refusal(id: str, subject: str, source: str, level: str = MUST) -> None:
@@ -88,7 +95,7 @@ def _refusal(id: str, subject: str, source: str, level: str = MUST) -> None:
             return None
         return Violation(f"accepted {subject}", RAISES, advisory=_is_unsettled(e, id))
 
-    promise = f"The call raises on {subject}."
+    promise = f"The call raises on {subject}.{_UNSETTLED.get(id, '')}"
     RULES[id] = Rule(id, f"accepted {subject}", promise, source, refuses, Stage.CALL, level)
 
 

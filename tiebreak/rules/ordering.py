@@ -153,7 +153,7 @@ def _too_rare(e: Evidence, rows: Array, wrong: Array) -> Violation | None:
     got, x = e.values[row, 0], row_of(e.case, "x", row)
     count = int(same(e.x[row], got[None]).sum())
     return Violation(
-        f"{_chosen(e, row, 0)} is {show(got)}, which comes {counted(count, 'time')}; another comes more",
+        f"{_chosen(e, row, 0)} is {show(got)}, which comes only {counted(count, 'time')}",
         f"sum(same({x}, {_chosen(e, row, 0)})) > {count}",
     )
 

@@ -150,5 +150,5 @@ class Run:
                     f"Not tested, as {backend.arrays.name} arrays lack these {what}: {missing}."
                 )
         if scope.thinning > 1:
-            notes.append(f"One in {scope.thinning} small cases ran, as each new shape is compiled.")
+            notes.append(f"Only 1 in {scope.thinning} small cases ran, and half the others.")
         return notes

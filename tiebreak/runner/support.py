@@ -9,7 +9,6 @@ from tiebreak.backends.calls import observe
 from tiebreak.cases.case import Case
 from tiebreak.cases.inputs import build
 from tiebreak.errors import Unsupported, describe
-from tiebreak.ops import Shape
 from tiebreak.rules.contracts import Contract
 
 # How libraries say "dtype not supported" without raising TypeError or NotImplementedError.
@@ -22,6 +21,7 @@ _NO_SUCH_DTYPE = re.compile(
 
 # Calls that a backend may lack altogether, and may refuse with any exception.
 _OPTIONAL_CALLS = ("gradient", "second-gradient", "quantized")
+_PROBE_SHAPES = {"pairs": (3,), "sparse": (2, 3, 2)}
 _HARMLESS = {"k": 1, "regularization_strength": 1.0, "begin_bit": 1, "end_bit": 7}
 
 
@@ -68,8 +68,7 @@ class Support:
         form = _form(case)
         if form not in self._known:
             _, dtype, call, _, args = form
-            shape = (2, 3, 2) if case.op.shape is Shape.PRODUCT else (2, 3)
-            shape = (3,) if case.op.family == "pairs" else shape
+            shape = _PROBE_SHAPES.get(case.op.family, (2, 3))
             outs = ("contiguous",) * len(case.outs)
             probe = Case(case.op, dtype, shape, dict(args), "positive", outs=outs, call=call)
             try:
