@@ -8,6 +8,8 @@ namespace {
 // Interleaved rows up to this length are sorted where they lie: a block holds enough neighbours.
 constexpr int kMaxInterleavedLength = 4096;
 
+constexpr int kCopySlots = 4 * kWarpSlots, kCopyRows = 64;
+
 struct CopyPlan {
   RowShape shape;
   Rows from, to;
@@ -16,7 +18,8 @@ struct CopyPlan {
 };
 
 template <class From, class To>
-__global__ void __launch_bounds__(128, 8) copy_kernel(const __grid_constant__ CopyPlan plan) {
+__global__ void __launch_bounds__(kCopySlots / kItems, 6)
+    copy_kernel(const __grid_constant__ CopyPlan plan) {
   extern __shared__ uint4 shared[];
   const int64_t first = int64_t(blockIdx.x / plan.row_tiles) * plan.tile.width;
   const int length = int(min(int64_t(plan.tile.width), plan.shape.length - first));
@@ -28,15 +31,15 @@ __global__ void __launch_bounds__(128, 8) copy_kernel(const __grid_constant__ Co
 
 // Copies between layouts. `to` has the width of `from`, or else widens 32-bit indices.
 void copy_rows(const RowShape& shape, const Rows& from, const Rows& to, Runtime& runtime) {
-  const int tile_rows = 1 << bits_for(std::min<int64_t>(shape.batch.count(), 64));
-  const TileShape tile(shape.batch, tile_rows, 4 * kWarpSlots / tile_rows);
+  const int tile_rows = 1 << bits_for(std::min<int64_t>(shape.batch.count(), kCopyRows));
+  const TileShape tile(shape.batch, tile_rows, kCopySlots / tile_rows);
   const CopyPlan plan{shape, from, to, tile, uint32_t(tile.row_tiles())};
   auto kernel = copy_kernel<uint32_t, uint64_t>;
   if (size_of(from.dtype) == size_of(to.dtype)) {
     with_key_type(from.dtype,
                   [&](auto key) { kernel = copy_kernel<decltype(key), decltype(key)>; });
   }
-  launch(kernel, runtime, plan.row_tiles * ceil_div(shape.length, tile.width), tile.threads(),
+  launch(kernel, runtime, plan.row_tiles * ceil_div(shape.length, tile.width), tile.threads,
          tile.shared_bytes(size_of(from.dtype)), plan);
 }
 
@@ -53,7 +56,7 @@ bool suits_a_block(const Job& job) {
   const int64_t length = job.shape.length;
   const int bits = job.end_bit - job.begin_bit;
   const bool few_rows = job.shape.batch.count() < 64;
-  const int64_t longest = bits <= 8 ? 4096 : few_rows ? (bits <= 16 ? 8192 : 16384) : 32768;
+  const int64_t longest = bits <= 8 ? 4096 : !few_rows ? 24576 : bits <= 16 ? 8192 : 16384;
   return length <= longest && length <= block_capacity(size_of(job.x.dtype));
 }
 

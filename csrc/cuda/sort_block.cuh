@@ -221,7 +221,7 @@ __global__ void __launch_bounds__(kMaxTileThreads<Key>)
   const Sort& op = plan.op;
   const Tile tile(plan.shape, op.shape.batch, blockIdx.x, int(op.shape.length), shared);
   uint16_t* order = tile.cells<uint16_t>();
-  Key* bits = reinterpret_cast<Key*>(order + plan.shape.cells());
+  Key* bits = reinterpret_cast<Key*>(order + plan.shape.cells);
   tile.load(bits, op.x);
   TileSorter<Key>(plan, tile, bits, order).sort(bits[0]);
 
@@ -240,13 +240,23 @@ __global__ void __launch_bounds__(kMaxTileThreads<Key>)
 
 inline TileShape tile_shape_for(const Job& job) {
   constexpr int kSlots = 4 * kWarpSlots, kMaxRows = 1024, kInterleavedRows = 8;
+  constexpr int64_t kManySlots = 1 << 22;
   const Extent& batch = job.shape.batch;
-  const int width = TileShape::width_for(job.shape.length);
-  int rows = std::clamp(kSlots / width, 1, kMaxRows);
-  if (rows < kInterleavedRows && (interleaved(batch, job.x) || interleaved(batch, job.values) ||
-                                  interleaved(batch, job.indices))) {
-    rows = std::min(kInterleavedRows, block_capacity(size_of(job.x.dtype)) / width);
+  const int length = int(job.shape.length);
+  const int width = length <= kWarpSlots ? std::max(2, 1 << bits_for(length))
+                                         : int(ceil_div(length, kWarpSlots)) * kWarpSlots;
+  // Larger tiles are a little faster, once there are enough of them to fill the device.
+  const bool doubled = width >= kItems && width < kSlots && batch.count() * width >= kManySlots;
+  const int rows = std::clamp((doubled ? 2 * kSlots : kSlots) / width, 1, kMaxRows);
+  if (interleaved(batch, job.x) || interleaved(batch, job.values) ||
+      interleaved(batch, job.indices)) {
+    // Enough neighbouring rows to use whole sectors of memory.
+    const int room = block_capacity(size_of(job.x.dtype)) / width;
+    return {batch, std::max(rows, std::min(kInterleavedRows, room)), width};
   }
+  // Rows that straddle warps cannot use shuffles, which is worth it only to save much padding.
+  const int snug = int(ceil_div(length, kItems)) * kItems;
+  if (8 * snug <= (width < kWarpSlots ? 6 : 5) * width) return {batch, 2 * kSlots / snug, snug};
   return {batch, rows, width};
 }
 
@@ -256,7 +266,7 @@ void block_sort(const Job& job, Runtime& runtime) {
   BlockPlan<Key> plan{job, shape, KeyMap<Key>(job.x.dtype, false), job.key_mask<Key>(),
                       bits_for(std::max(shape.width, kItems))};
   plan.map.flip ^= KeyMap<Key>::kSign;
-  launch(block_sort_kernel<Key>, runtime, shape.row_tiles(), shape.threads(),
+  launch(block_sort_kernel<Key>, runtime, shape.row_tiles(), shape.threads,
          shape.shared_bytes(sizeof(Key) + sizeof(uint16_t)), plan);
 }
 

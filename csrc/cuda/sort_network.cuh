@@ -8,8 +8,13 @@
 
 namespace tiebreak::cuda::sorting {
 
-constexpr int kItems = 32;
+constexpr int kItems = 32, kWarpSlots = kLanes * kItems;
 using Words = uint32_t[kItems];
+
+// Whether rows of this many slots lie side by side without sharing a warp that they straddle.
+TIEBREAK_HD bool fits_warps(int width) {
+  return (width & (width - 1)) == 0 || width % kWarpSlots == 0;
+}
 
 // The network is bound by the unit that compares and selects, while the multiplier is idle. A
 // factor that the compiler cannot see through moves a share of the work there.
@@ -82,16 +87,16 @@ __device__ __forceinline__ void compare_lanes(Words& words, int flip, bool upper
   }
 }
 
-// The same with the thread `distance` away, in another warp, if that thread exists. Words cross
-// half at a time, so that `exchange` is no larger than the 16-bit positions that take its place
-// later.
+// The same with the thread `distance` away, in any warp, if that thread exists. Words cross half
+// at a time, so that `exchange` is no larger than the 16-bit positions that take its place later.
 template <bool kMirror>
-__device__ __forceinline__ void compare_warps(Words& words, int distance, bool exists,
-                                              uint4* exchange) {
+__device__ __forceinline__ void compare_threads(Words& words, int distance, bool exists,
+                                                uint4* exchange) {
   constexpr int kHalf = kItems / 2, kVectors = kHalf / 4;
   const auto slot = [&](unsigned thread) {
     return exchange + thread / kLanes * kLanes * kVectors + thread % kLanes;
   };
+  exists = exists && threadIdx.x + distance < blockDim.x;
   uint4 *mine = slot(threadIdx.x), *theirs = slot(threadIdx.x + (exists ? distance : 0));
   uint4 received[kVectors];
   const auto send = [&](int first) {
@@ -124,24 +129,24 @@ __device__ __forceinline__ void compare_warps(Words& words, int distance, bool e
   compare(kHalf);
 }
 
-// Sorts each run of `width` words of the block, in thread order. `width` is a power of two or a
-// whole number of warps; if it is several warps, `exchange` must hold half the words of the block.
+// Sorts each run of `width` words of the block, in thread order. `width` divides kItems or is a
+// multiple of it. `exchange` must hold half the words of the block.
 __device__ __forceinline__ void sort_words(Words& words, int width, uint4* exchange) {
   sort_in_thread(words, width);
   const int threads = width / kItems;
   if (threads <= 1) return;
-  const int self = threadIdx.x % threads;
+  const int self = threadIdx.x % threads, shuffle_reach = fits_warps(width) ? kLanes : 1;
   for (int half = 1; half < threads; half *= 2) {
     const int mirror = 2 * half - 1;
-    if (half < kLanes) {
+    if (half < shuffle_reach) {
       compare_lanes<true>(words, mirror, self & half);
     } else {
-      compare_warps<true>(words, (self ^ mirror) - self, (self ^ mirror) < threads, exchange);
+      compare_threads<true>(words, (self ^ mirror) - self, (self ^ mirror) < threads, exchange);
     }
     int gap = half / 2;
 #pragma unroll 1
-    for (; gap >= kLanes; gap /= 2) {
-      compare_warps<false>(words, (self ^ gap) - self, (self ^ gap) < threads, exchange);
+    for (; gap >= shuffle_reach; gap /= 2) {
+      compare_threads<false>(words, (self ^ gap) - self, (self ^ gap) < threads, exchange);
     }
 #pragma unroll 1
     for (; gap > 0; gap /= 2) compare_lanes<false>(words, gap, self & gap);

@@ -104,12 +104,19 @@ class RadixSorter {
   static bool is_contiguous(const Rows& rows) { return rows.data && rows.stride == 1; }
   bool takes_shortcut() const { return large_ && plan_.passes > 5; }
 
-  // This keeps the scratch within that of torch.sort, which from a million elements up works on a
-  // single row at a time.
+  // As many as keep the scratch within what torch.sort takes. Sizes are bytes for each position.
   int64_t rows_at_once() const {
-    const bool lean = is_contiguous(plan_.op.values) && is_contiguous(plan_.op.indices);
-    if (length_ >= 1000000) return std::min<int64_t>(rows_, lean ? 2 : 1);
-    return lean || rows_ < 128 ? rows_ : ceil_div(rows_, 2);
+    constexpr int64_t kKey = sizeof(Key), kIndex = sizeof(int64_t), kPosition = sizeof(uint32_t);
+    const Sort& op = plan_.op;
+    int64_t allowed = length_ >= 1000000 ? kKey + 2 * kIndex
+                      : rows_ < 128      ? rows_ * (2 * kKey + 3 * kIndex)
+                                         : rows_ * (kKey + kIndex);
+    allowed += rows_ * ((op.values.data ? 0 : kKey) + (op.indices.data ? 0 : kIndex));
+    int64_t each_row = 1;
+    if (plan_.passes > 1) each_row += kKey + kPosition;
+    if (plan_.passes > 2 && !is_contiguous(op.values)) each_row += kKey;
+    if (plan_.passes > 2 && !is_contiguous(op.indices)) each_row += kPosition;
+    return ceil_div(rows_, ceil_div(rows_, std::max<int64_t>(1, allowed / each_row)));
   }
 
   void allocate(Rows& rows, DType dtype) {

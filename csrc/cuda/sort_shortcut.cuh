@@ -38,7 +38,7 @@ __global__ void __launch_bounds__(kBins)
 // within a run leave every prefix where it is, so all threads agree on the runs at any time.
 template <class Key>
 struct RoughRow {
-  static constexpr int kMaxRun = 32;
+  static constexpr int kMaxRun = 16;
 
   const RadixPlan<Key>& plan;
   int64_t row;

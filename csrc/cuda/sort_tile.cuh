@@ -7,8 +7,6 @@
 
 namespace tiebreak::cuda::sorting {
 
-constexpr int kWarpSlots = kLanes * kItems;
-
 // A thread that holds kItems 64-bit keys needs twice the registers.
 constexpr int max_tile_threads(int key_bytes) { return key_bytes == 8 ? 512 : 1024; }
 template <class Key>
@@ -23,35 +21,29 @@ TIEBREAK_HD uint32_t skew(uint32_t position) { return position + position / kIte
 // Each row has `width` slots, and thread t owns the t-th run of kItems slots of the tile.
 struct TileShape {
   int64_t batch_rows;
-  int rows, width;
+  int rows, width, threads, cells;
   // Rows start `pitch` cells apart, and `gap` more after every 2^gap_shift of them. That continues
   // the skew over rows narrower than a thread, and spreads a column of wider rows over the banks.
   int pitch, gap, gap_shift;
 
-  static int width_for(int64_t length) {
-    return length <= kWarpSlots ? std::max(2, 1 << bits_for(length))
-                                : int(ceil_div(length, kWarpSlots)) * kWarpSlots;
-  }
-
-  // Takes `wanted_rows` rows of the batch, if it has them, and more to fill a whole number of
-  // warps.
+  // Takes `wanted_rows` rows of the batch, if it has them, and as many more as fill the last warp.
   TileShape(const Extent& batch, int wanted_rows, int row_width)
       : batch_rows(batch.count()), width(row_width), pitch(skew(row_width)) {
-    const int warp_rows = std::max(1, kWarpSlots / width);
-    rows = int(ceil_div(std::min<int64_t>(wanted_rows, batch_rows), warp_rows)) * warp_rows;
-    gap = width < kItems ? 1 : std::max(1, kLanes / rows);
-    gap_shift = bits_for(width < kItems ? kItems / width : warp_rows);
+    const int slots = int(std::min<int64_t>(wanted_rows, batch_rows)) * width;
+    threads = int(ceil_div(slots, kWarpSlots)) * kLanes;
+    rows = threads * kItems / width;
+    gap = width < kItems ? 1 : fits_warps(width) ? std::max(1, kLanes / rows) : 0;
+    gap_shift = bits_for((width < kItems ? kItems : kWarpSlots) / width);
+    // Spare threads work on a row of their own. The rounding lets any array follow this one.
+    cells = (start(uint32_t(ceil_div(threads * kItems, width))) + 15) & ~15;
   }
 
   TIEBREAK_HD uint32_t start(uint32_t row) const { return row * pitch + (row >> gap_shift) * gap; }
   int64_t row_tiles() const { return ceil_div(batch_rows, rows); }
-  TIEBREAK_HD int threads() const { return rows * width / kItems; }
-  // A multiple of 16, so that any array can follow one of this many cells.
-  TIEBREAK_HD int cells() const { return (start(rows) + 15) & ~15; }
 
   // Shared memory for the tile's row addresses, followed by `cell_bytes` for each cell.
   TIEBREAK_HD int address_bytes() const { return (rows * int(sizeof(void*)) + 15) & ~15; }
-  int shared_bytes(int cell_bytes) const { return address_bytes() + cells() * cell_bytes; }
+  int shared_bytes(int cell_bytes) const { return address_bytes() + cells * cell_bytes; }
 };
 
 // The most slots that a tile can have on the current device, which is also its longest row.
@@ -115,10 +107,10 @@ struct Tile {
                                        Write write) const {
     T* data = static_cast<T*>(tensor.data) + first * tensor.stride;
     const uint32_t thread = threadIdx.x, width = shape.width;
-    if (width >= kWarpSlots && tensor.stride == 1) {
+    if (width % kWarpSlots == 0 && tensor.stride == 1) {
       const uint32_t slot = thread / kLanes * kWarpSlots + thread % kLanes;
       walk_one_row<true>(data, tensor, slot / width, slot % width, kLanes, 1, read, write);
-    } else if (width >= kItems && interleaved(batch, tensor)) {
+    } else if (width >= kItems && fits_warps(width) && interleaved(batch, tensor)) {
       walk_one_row<false>(data, tensor, thread % shape.rows, thread / shape.rows, width / kItems,
                           tensor.stride, read, write);
     } else if (batch.rank == 1 && tensor.stride == 1 && tensor.outer.step[0] == length) {
