@@ -102,7 +102,8 @@ def _many_rows(plan: Plan) -> Iterator[Case]:
 
 def _once(plan: Plan, *cross: str, **factors: Any) -> Iterator[Case]:
     """Each combination of the crossed factors, and no more."""
-    usual: dict[str, Any] = {"frame": ("n",), "values": revealing(plan.op)[:2]}
+    frame = ["1,n", "n,1"] if plan.op.family == "sparse" else "n"  # A square matrix costs more.
+    usual: dict[str, Any] = {"frame": (frame,), "values": revealing(plan.op)[:2]}
     return plan.cover(cross=cross, pairs=False, **{**usual, **factors})
 
 
