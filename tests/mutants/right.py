@@ -105,7 +105,8 @@ def compute(op, x, *others, **args):
         return _NOT_IN_TORCH[op](x, *others, **args)
     # PyTorch cannot sort a long row of wide unsigned integers.
     if op == "sort_by_key" or (op.endswith("sort") and x.dtype in _WIDE_UNSIGNED):
-        return each(to_torch, getattr(refimpl, op)(*map(to_numpy, (x, *others)), **args))
+        results = each(to_torch, getattr(refimpl, op)(*map(to_numpy, (x, *others)), **args))
+        return refimpl.ValuesIndices(*results) if op == "sort" else results
     # PyTorch's nanmedian is wrong along a broadcast dim.
     return getattr(torch, op)(x.contiguous() if is_expanded(x) else x, **args)
 
