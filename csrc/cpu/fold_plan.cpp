@@ -52,8 +52,9 @@ FoldPlan::FoldPlan(const Reduce& op) : x_(op.x) {
   elements_.pieces =
       Pieces(elements, within_runs_ ? elements_.run() : elements, length, Block::kMinLength);
   const int64_t fitting = kBlockSize / std::min<int64_t>(length, elements_.pieces.longest());
-  lines_.pieces =
-      Pieces(lines, lines, across_ ? kAcrossLines : std::min<int64_t>(fitting, kAlongLines), 1);
+  const int64_t rounded =
+      direct_ ? (fitting + Block::kStreams - 1) / Block::kStreams * Block::kStreams : fitting;
+  lines_.pieces = Pieces(lines, lines, across_ ? kAcrossLines : std::min(rounded, kAlongLines), 1);
 }
 
 FoldPlan::Buffers FoldPlan::carve(Arena& arena) const {

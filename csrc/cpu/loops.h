@@ -72,6 +72,7 @@ struct SortLoops {
 // folds to one result, or if `across`, result j folds element j of every line.
 struct Block {
   static constexpr int kMinLength = 8;
+  static constexpr int kStreams = 4;  // Long lines fold fastest this many at a time.
   // The longest lines, but for a remainder of under kMinLength.
   static constexpr int kAlongLength = 16384, kAcrossLength = 1024;
 

@@ -96,26 +96,52 @@ class FloatFold {
     total = combine(total, sum);
   }
 
-  static void along(const Block& block, const double* centers, double p, double* results) {
-    const int length = block.length;
-    for (int i = 0; i < block.count; ++i) {
-      const T* x = static_cast<const T*>(block.data) + block.lines[i];
-      const V center = kCentered ? splat<V>(Lane<V>(centers[i])) : V{};
-      Doubles total = splat<Doubles>(kIdentity);
-      int j = 0;
-      for (; j + kTerms * kWidth <= length; j += kTerms * kWidth) {
-        accumulate(total, tree<kTerms>([&](int k) { return x + j + k * kWidth; }, center, p));
+  // Folds Count lines from line `first` on, side by side. A line rounds alike for any Count.
+  template <int Count>
+  static TIEBREAK_HD void fold_lines(const Block& block, int first, const double* centers, double p,
+                                     double* results) {
+    constexpr int kStep = kTerms * kWidth;
+    const int length = block.length, whole = length / kStep * kStep;
+    const auto line = [&](int i) {
+      return static_cast<const T*>(block.data) + block.lines[first + i];
+    };
+    const auto center = [&](int i) {
+      return kCentered ? splat<V>(Lane<V>(centers[first + i])) : V{};
+    };
+    Doubles totals[Count];
+    for (Doubles& total : totals) total = splat<Doubles>(kIdentity);
+    for (int j = 0; j < whole; j += kStep) {
+      // Unrolled, each load instruction follows one line, which the prefetcher can predict.
+#pragma GCC unroll 4
+      for (int i = 0; i < Count; ++i) {
+        const T* x = line(i) + j;
+        accumulate(totals[i], tree<kTerms>([&](int k) { return x + k * kWidth; }, center(i), p));
       }
-      if (j < length) {
-        V rest = splat<V>(kIdentity);
-        for (; j + kWidth <= length; j += kWidth) rest = combine(rest, term(x + j, center, p));
-        if (j < length) {
-          rest = combine(rest, only_last(length - j, term(x + length - kWidth, center, p)));
-        }
-        accumulate(total, rest);
-      }
-      results[i] = fold_lanes(total, [](Doubles a, Doubles b) { return combine(a, b); })[0];
     }
+#pragma GCC unroll 1
+    for (int i = 0; i < Count; ++i) {
+      if (whole < length) accumulate(totals[i], fold_tail(line(i), whole, length, center(i), p));
+      results[first + i] =
+          fold_lanes(totals[i], [](Doubles a, Doubles b) { return combine(a, b); })[0];
+    }
+  }
+
+  static TIEBREAK_HD V fold_tail(const T* x, int j, int length, V center, double p) {
+    V rest = splat<V>(kIdentity);
+    for (; j + kWidth <= length; j += kWidth) rest = combine(rest, term(x + j, center, p));
+    if (j == length) return rest;
+    return combine(rest, only_last(length - j, term(x + length - kWidth, center, p)));
+  }
+
+  static void along(const Block& block, const double* centers, double p, double* results) {
+    int i = 0;
+    // Memory serves several streams faster than one, if they keep to pages of their own.
+    if (K != Term::Exponential && K != Term::Power && block.length * sizeof(T) >= 8192) {
+      for (; i + Block::kStreams <= block.count; i += Block::kStreams) {
+        fold_lines<Block::kStreams>(block, i, centers, p, results);
+      }
+    }
+    for (; i < block.count; ++i) fold_lines<1>(block, i, centers, p, results);
   }
 
   // Adds fold(j, center), the terms of a few lines from place j on, to each vector of results.
