@@ -129,6 +129,9 @@ class Pools:
         sizes = self.sizes[window]
         grown_sizes = sizes.cumsum(axis=-1)
         grown = self.problem.lower((sizes * self.problem.lift(centres)).cumsum(-1) / grown_sizes)
+        if self.problem.kl and np.isposinf(grown).any():  # Less accurate, but it cannot overflow.
+            safe = np.logaddexp.accumulate(centres + np.log(sizes), axis=-1) - np.log(grown_sizes)
+            grown = np.where(np.isposinf(grown), safe, grown)
         rise = step * (centres[..., 1:] - grown[..., :-1])
         boundaries = np.maximum(window[:, 1:], window[:, :-1])
         crossed = self._violates(rise, self.starts[boundaries], grown_sizes[:, 1:])

@@ -13,8 +13,8 @@ WIDTHS = ("float32", ["float16", "bfloat16"], "float64", ["int8", "uint8"], "int
 
 # The last length of a code path in Tiebreak's own kernels, where that is no power of two.
 OUR_THRESHOLDS = (
-    *(9, 96, 135, 192, 224, 383, 384, 576, 768, 1031, 1536, 2304, 3072, 4103, 5120, 6381, 8208),
-    *(8838, 9216, 24576, 31744),
+    *(9, 96, 135, 192, 224, 383, 384, 576, 640, 1031, 1280, 2304, 3072, 4103, 5120, 6381),
+    *(7659, 8208, 8838, 9216, 24576, 31744),
 )
 OURS = [last + step for last in OUR_THRESHOLDS for step in (0, 1)]
 
