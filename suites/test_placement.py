@@ -34,4 +34,5 @@ def _calls(plan: Plan, *calls: str, out: str | None = None) -> Iterator[Case]:
         out=(out if plan.outs else None,),
         descending=("unset",),
         pattern=("unset",),
+        regularization_strength=("unset",),
     )

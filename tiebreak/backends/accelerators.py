@@ -1,7 +1,9 @@
 """Calls on an accelerator's other streams and devices, through torch."""
 
 import ctypes
+import time
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import torch
@@ -11,7 +13,8 @@ from tiebreak.backends.trial import Trial
 from tiebreak.errors import NotRun
 from tiebreak.observation import Observation
 
-_SLEEP_CYCLES = 40_000_000  # About 20 ms, far longer than the host takes to launch an op.
+_CYCLES_A_SECOND = 2e9
+_RESERVE = (2**26, *[2**20] * 8)  # Bytes, for torch's pools of large and of small blocks.
 _CAPTURE_ACTIVE, _CAPTURE_GLOBALLY = 1, 0
 
 
@@ -32,25 +35,44 @@ def _hide_input(trial: Trial) -> torch.Tensor:
     return contents
 
 
-def _warm_up(trial: Trial) -> None:
-    """A first call loads code and allocates, which can synchronize. It gets zeros, so that the
-    scratch memory that the next call inherits does not hold the answer."""
+@cache
+def _stream(module: Any, device: str) -> Any:
+    """One for all cases, as torch keeps memory apart for each stream."""
+    return module.Stream(device)
+
+
+def _warm_up(trial: Trial, module: Any) -> float:
+    """Make a first call, which may load code and so synchronize, and return its seconds.
+
+    It gets zeros, so that the scratch memory that it leaves does not hold the answer.
+    """
     rehearsal = trial.again(trial.inputs)
     _hide_input(rehearsal)
+    start = time.perf_counter()
     rehearsal.call()
+    module.synchronize()
+    return time.perf_counter() - start
+
+
+def _sleep_cycles(seconds_a_call: float) -> int:
+    """A launch on the wrong stream must end during the sleep. If it ran beside the rest of its own
+    call, the race could hang or crash, and the verdict would not name the cause."""
+    return int(_CYCLES_A_SECOND * min(max(8 * seconds_a_call, 0.02), 0.5))
 
 
 def side_stream(trial: Trial) -> Observation:
     """Behind a sleep and the copy that fills the input: another stream would read stale data."""
     module = _module(trial, "Stream", "_sleep")
     with module.device(trial.arrays.device):
-        contents, stream = _hide_input(trial), module.Stream()
-        module.synchronize()
+        contents, stream = _hide_input(trial), _stream(module, trial.arrays.device)
         try:
+            cycles = _sleep_cycles(_warm_up(trial, module))
             with module.stream(stream):
-                _warm_up(trial)
+                # A stream's first allocations can synchronize too, so fill its pools now.
+                reserve = [contents.new_zeros(size, dtype=torch.uint8) for size in _RESERVE]
+                reserve.clear()
                 module.synchronize()
-                module._sleep(_SLEEP_CYCLES)
+                module._sleep(cycles)
                 trial.placed["x"].base.copy_(contents)
                 trial.call()
             module.synchronize()
@@ -64,11 +86,11 @@ def graph(trial: Trial) -> Observation:
     """Captured on zeros, and replayed on the real input."""
     module = _module(trial, "CUDAGraph")
     with module.device(trial.arrays.device):
-        contents, stream, captured = _hide_input(trial), module.Stream(), module.CUDAGraph()
-        module.synchronize()
+        contents, stream = _hide_input(trial), _stream(module, trial.arrays.device)
+        captured = module.CUDAGraph()
         try:
+            _warm_up(trial, module)
             with module.stream(stream):
-                _warm_up(trial)
                 with module.graph(captured, stream=stream):
                     trial.call()
                     if _restart_if_broken(stream) and trial.seen.error is None:
