@@ -46,6 +46,6 @@ def revealing(op: Op) -> tuple[list[object], ...]:
         return ["positive", "seams"], ["random", "constant", "ones"], ["medley", "hundreds", _NAN]
     return (
         ["seams", "sparse", "peaks"],
-        ["random", "shifted", "positive"],
+        ["random", "shifted", "positive", "ascending"],
         ["medley", "hundreds", _NAN],
     )

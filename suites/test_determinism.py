@@ -19,10 +19,14 @@ def determinism(plan: Plan) -> Iterator[Case]:
         elements=3e5,
         **usual,
     )
+    # Long rows are where threads share a sum, and collide.
     yield from plan.cover(
-        values=("random", "near-one"),
-        length=(range(4097, 9000), range(32769, 40000)),
-        frame=("n", "2,n", "n,2"),
-        elements=5e5,
+        cross=("dtype", "frame"),
+        pairs=False,
+        dtype=("float32", ["float64", "float16", "int32", "int64"]),
+        values=("near-one" if plan.op.name == "prod" else "random",),
+        length=(range(32769, 34000) if plan.op.cost < 10 else range(4097, 5000),),
+        frame=("n", ["2,n", "n,2"]),
+        result_dtype=("unset",),
         **usual,
     )

@@ -17,6 +17,14 @@ def layouts(plan: Plan) -> Iterator[Case]:
         extra=60,
     )
     yield from plan.cover(
+        cross=("layout", "frame"),
+        pairs=False,
+        layout=plan.layouts,
+        values=revealing(plan.op),
+        length=(range(3, 12),),
+        frame=(["2,1,n,2,3", "2,n,1,2,2,3"], ["2,3*,n", "2,2*,3*,n"], ["3*,n,2", "2,n,2*,2"]),
+    )
+    yield from plan.cover(
         pairs=False,
         layout=plan.layouts,
         values=revealing(plan.op),

@@ -14,7 +14,7 @@ WIDTHS = ("float32", ["float16", "bfloat16"], "float64", ["int8", "uint8"], "int
 # The last length of a code path in Tiebreak's own kernels, where that is no power of two.
 OUR_THRESHOLDS = (
     *(9, 96, 135, 192, 224, 383, 384, 576, 640, 1031, 1280, 2304, 3072, 4103, 5120, 6381),
-    *(7659, 8208, 8838, 9216, 24576, 31744),
+    *(7659, 8199, 8208, 8838, 9216, 16391, 24576, 31744),
 )
 OURS = [last + step for last in OUR_THRESHOLDS for step in (0, 1)]
 
@@ -55,7 +55,7 @@ def _thresholds(plan: Plan) -> Iterator[Case]:
     yield from _mixed(
         plan,
         length=(*range(1, 7), *around(range(3, 11)), 12, 24, 48, 100, 1000),
-        frame=("n", ["3,n", "5,n", "2,2,n"], ["n,3", "n,4", "2,n,2"]),
+        frame=("n", ["3,n", "5,n", "2,3*,n"], ["n,3", "n,4", "n,2*,2"]),
         elements=1e6,
     )
     for lengths, elements in (
@@ -72,7 +72,7 @@ def _crossed(plan: Plan) -> Iterator[Case]:
         ([range(2049, 4096), range(4097, 4200), range(4097, 8192), range(8193, 8400)], 8e5),
         ([32768, range(32769, 34000), range(32769, 34000)], 4e6),
     ):
-        for frame in ("n", ["2,n", "n,2"]):
+        for frame in ("n", ["2,n", "n,2", "2,n", "n,2", "2*,n"]):
             yield from _mixed(
                 plan,
                 cross=("dtype", "layout", "out", "descending", "largest"),
@@ -138,7 +138,10 @@ def _every_length(plan: Plan) -> Iterator[Case]:
     for lengths, dtype in (
         (around(range(11, 21)), DTYPES),
         ((1_499_999, 1_500_000), (["float32", "float64"], "int64")),
-        (around(range(21, 25)), (["float32", "float32", "float16"],)),
+        (
+            [2**power + step for power in range(21, 25) for step in (-1, 1)],
+            (["float32", "float32", "float16"],),
+        ),
     ):
         yield from _once(plan, "length", length=lengths, dtype=dtype)
     yield from _once(plan, "frame", length=(1_000_003,), frame=("3,n", "n,3"), dtype=("float32",))

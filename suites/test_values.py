@@ -31,3 +31,12 @@ def values(plan: Plan) -> Iterator[Case]:
         extra=60,
         elements=1e6,
     )
+    if "dtype" in plan.op.options:
+        yield from plan.cover(
+            cross=("dtype", "result_dtype", "frame"),
+            pairs=False,
+            result_dtype=plan.op.options["dtype"][1:],
+            values=(["random", "near-one", "hundreds", "extremes"],),
+            length=(range(20, 300),),
+            frame=("n", "5,n", "n,5"),
+        )

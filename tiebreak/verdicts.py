@@ -1,6 +1,6 @@
 """What a run concludes: a verdict for each case, and a finding for each cause of failure."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 STATUSES = ("pass", "warn", "fail", "crash", "timeout", "known", "unsupported", "not-run")
 FAILING = frozenset({"fail", "crash", "timeout"})
@@ -24,6 +24,7 @@ class Verdict:
     message: str = ""
     skipped: tuple[str, ...] = ()
     error: float | None = None
+    test: str = field(default="", compare=False, repr=False)  # For a script; reports omit it.
 
     @property
     def rule(self) -> str:

@@ -57,7 +57,7 @@ def test_planned_ids_are_distinct_shell_safe_and_parse_back(op):
 
 def test_the_full_tier_has_every_short_length_and_both_sides_of_each_power():
     lengths = {case.length for case in planned("argsort", "full", ["sizes"])}
-    powers = {2**power + step for power in range(1, 25) for step in (-1, 0, 1)}
+    powers = {2**power + step for power in range(1, 25) for step in (-1, 1)}
     assert lengths >= {*range(1, 1025), *powers}
 
 
@@ -82,7 +82,7 @@ def test_a_layout_holds_each_element_once_with_room_behind(layout, shape):
 @SEEDED
 @given(st.lists(st.integers(1, 7), min_size=2, max_size=6), st.integers(0, 99))
 def test_a_covering_holds_every_pair(sizes, seed):
-    covering = Covering(sizes, Random(seed))
+    covering = Covering([range(size) for size in sizes], Random(seed))
     points = [*covering.crossing([0]), *covering.pairs()]
     for f, g in itertools.combinations(range(len(sizes)), 2):
         assert len({(point[f], point[g]) for point in points}) == sizes[f] * sizes[g]

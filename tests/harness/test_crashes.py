@@ -58,3 +58,10 @@ def test_an_interrupt_leaves_a_report_marked_incomplete(stop, tmp_path):
     assert not written.complete and not written.ok
     assert written.counts["pass"] > 0 and written.counts["not-run"] > 0
     assert written.counts["crash"] == 0
+
+
+def test_a_crash_while_shrinking_costs_only_that_trial(tmp_path):
+    name = backend(tmp_path, f"if x.size == 2:\n    {SEGFAULT}\nif x.size > 3:\n    x = x + 1")
+    tiebreak("run", "--backend", name, "--case", CASES[-1], "--report", ".", cwd=tmp_path)
+    (finding,) = report(tmp_path)["findings"]
+    assert finding["status"] == "fail" and finding["case_id"].startswith("amax:int32:4:")

@@ -15,10 +15,15 @@ def shuffled(random: Random, count: int) -> list[int]:
 
 
 class Covering:
-    """Points over factors of the given sizes, each a list of level numbers."""
+    """Points over factors, each a list of level numbers.
 
-    def __init__(self, sizes: Sequence[int], random: Random) -> None:
-        self._sizes, self._random = sizes, random
+    A factor is given as its level numbers, from 0. Among equally good choices, one that is
+    repeated is taken more often.
+    """
+
+    def __init__(self, factors: Sequence[Sequence[int]], random: Random) -> None:
+        sizes = [max(levels) + 1 for levels in factors]
+        self._factors, self._sizes, self._random = factors, sizes, random
         largest_first = sorted(range(len(sizes)), key=lambda factor: -sizes[factor])
         self._varied = largest_first[: max(sum(size > 1 for size in sizes), 2)]
         # Bit j of _open[f][g][i] is set while level i of f has not met level j of g.
@@ -37,19 +42,19 @@ class Covering:
             while any(partners):
                 for level in shuffled(self._random, self._sizes[f]):
                     if partners[level]:
-                        yield self._complete({f: level, g: self._any_bit(partners[level])})
+                        yield self._complete({f: level, g: self._any_of(g, partners[level])})
 
-    def _any_bit(self, mask: int) -> int:
-        bits = [bit for bit in range(mask.bit_length()) if mask >> bit & 1]
-        return bits[below(self._random, len(bits))]
+    def _any_of(self, factor: int, mask: int) -> int:
+        levels = [level for level in self._factors[factor] if mask >> level & 1]
+        return levels[below(self._random, len(levels))]
 
     def _complete(self, chosen: dict[int, int]) -> list[int]:
         for g in self._varied:
             if g not in chosen:
-                best = (1 << self._sizes[g]) - 1
+                best = -1
                 for f, level in chosen.items():
                     best = best & self._open[f][g][level] or best
-                chosen[g] = self._any_bit(best)
+                chosen[g] = self._any_of(g, best)
         for f, level in chosen.items():
             rows = self._open[f]
             for g, other in chosen.items():

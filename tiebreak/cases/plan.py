@@ -20,10 +20,10 @@ TIERS = ("quick", "full", "huge")
 
 FRAMES = (
     *("n", "n", "n", "3,n", "3,n", "n,3", "n,3", "1,n", "n,1", "8,n", "n,17", "2,n,3", "2,3,n"),
-    *("n,2,3", "2*,n", "3*,2,n", "n,2*,3", "2,1,n,3*", "2,3,2,n", "2,2*,2,n,2", "2,2,1,n,1,2*"),
+    *("n,2,3", "2*,n", "3*,2,n", "n,2*,3", "2,1,n,3*", "2,3,2,n", "2,2*,2,n,2", "2,1,n,1,2,2"),
 )
 
-_FULL_EFFORT = 10
+_FULL_EFFORT = (10, 4)
 _FLOAT_SHARE = 0.55  # Of a budget; floats have recipes of their own, so they are covered apart.
 _COMMON_DTYPES = {"float32": 3, "int32": 2, "int64": 2}
 _SMALL = 1000  # Elements, below which a case costs a compiling backend far more than it shows.
@@ -69,10 +69,10 @@ class Plan:
 
         They hold every combination of the factors in `cross`, then every pair of levels, then
         `extra` random points, and stop early at `elements` elements of a sort's cost; the full
-        tier has ten times as many of both. A level that is a list or a range is drawn from, and
+        tier has ten and four times as many. A level that is a list or a range is drawn from, and
         one that is repeated is drawn more often. A level that the op or container lacks is dropped.
         """
-        effort = _FULL_EFFORT if self.full else 1
+        more_points, more_elements = _FULL_EFFORT if self.full else (1, 1)
         space = self.space(factors)
         floats = _among(space["dtype"], dtypes.FLOATS)
         others = _among(space["dtype"], (*dtypes.INTEGERS, "bool"))
@@ -88,8 +88,8 @@ class Plan:
             }
             if not all(levels.values()):
                 continue
-            room = elements * effort * share / self.op.cost
-            for point in self._points(levels, cross, pairs, round(extra * effort * share)):
+            room = elements * more_elements * share / self.op.cost
+            for point in self._points(levels, cross, pairs, round(extra * more_points * share)):
                 case = points.to_case(self.op, point, self.seed())
                 room -= case.size
                 thinning = self.scope.thinning
@@ -130,7 +130,7 @@ class Plan:
             if name == "dtype":
                 space["result_dtype"] = [[unset] * 8 + others]
             else:
-                space[name] = [unset] * (1 + len(others) // 4) + others
+                space[name] = [unset] * (1 + len(others) // 2) + others
         if op.least_k is not None:
             space["k"] = points.KS
         if op.family == "pairs":
@@ -152,7 +152,10 @@ class Plan:
         self, levels: Mapping[str, Levels], cross: Sequence[str], pairs: bool, extra: int
     ) -> Iterator[dict[str, Any]]:
         distinct = [_distinct(choices) for choices in levels.values()]
-        covering = Covering([len(choices) for choices in distinct], self._random)
+        numbered = [
+            [*map(d.index, given)] for d, given in zip(distinct, levels.values(), strict=True)
+        ]
+        covering = Covering(numbered, self._random)
         crossed = [at for at, name in enumerate(levels) if name in cross]
         for stage in (
             covering.crossing(crossed) if crossed else (),

@@ -126,7 +126,8 @@ def _observed_needs(cause: Cause) -> list[Need]:
     shared = dict(cause.members[0][1]) if len(cause.members) > 3 else {}
     for _, factors in cause.members:
         shared = {name: value for name, value in shared.items() if factors.get(name) == value}
-    defaults = {"op": cause.case.op.name, "call": "plain", "out_indices": "none"}
+    defaults = {"op": cause.case.op.name, "call": "plain"}
+    defaults |= dict.fromkeys(("out", "out_indices", "any_out"), "none")
     return [
         Need(Term(name, "=", (spell(value),)), f"{name}={spell(value)} (in every case seen)")
         for name, value in shared.items()
@@ -138,7 +139,7 @@ def _write_up(judge: Judge, cause: Cause) -> Finding:
     case, verdicts = cause.case, [verdict for verdict, _ in cause.members]
     first = verdicts[0]
     rule = cause.breach.rule if cause.breach else RULES[first.rule]
-    violation = cause.breach.violation if cause.breach else Violation(first.message)
+    violation = cause.breach.violation if cause.breach else Violation(first.message, first.test)
     needs = cause.settled_needs() if cause.breach else _observed_needs(cause)
     terms = (Term("op", "=", (case.op.name,)), *(need.term for need in needs))
     title = f"{case.op.name} {rule.deed}"

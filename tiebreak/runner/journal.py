@@ -31,7 +31,7 @@ class Journal:
         self._write(case_id)
 
     def record(self, v: Verdict) -> None:
-        self._write([v.case_id, v.status, v.rules, v.message, v.skipped, v.error])
+        self._write([v.case_id, v.status, v.rules, v.message, v.skipped, v.error, v.test])
 
     def finish(self) -> None:
         self._write(None)
@@ -56,8 +56,8 @@ class Journal:
             progress.finished = entry is None
             progress.open_case = entry if isinstance(entry, str) else None
             if isinstance(entry, list):
-                case_id, status, rules, message, skipped, error = entry
-                verdict = Verdict(case_id, *named, status, (*rules,), message, (*skipped,), error)
+                case_id, status, rules, message, skipped, *rest = entry
+                verdict = Verdict(case_id, *named, status, (*rules,), message, (*skipped,), *rest)
                 progress.verdicts.append(verdict)
         return progress
 

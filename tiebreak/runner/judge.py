@@ -103,11 +103,14 @@ class Judge:
         except Exception:
             return Verdict(*named, "not-run", message=f"{INTERNAL_ERROR}\n{traceback.format_exc()}")
         status, breaches = self.deciding(judgement)
-        message = breaches[0].violation.message if breaches else ""
+        violation = breaches[0].violation if breaches else Violation("")
+        message = violation.message
         if status == "pass" and judgement.skipped and suite.needs_indices:
             status, message = "not-run", "the function returns no indices"
         broken = tuple(breach.rule.id for breach in breaches)
-        return Verdict(*named, status, broken, message, judgement.skipped, judgement.error)
+        return Verdict(
+            *named, status, broken, message, judgement.skipped, judgement.error, violation.test
+        )
 
 
 def _excused(judgement: Judgement, offer: Offer) -> Judgement:
