@@ -111,10 +111,12 @@ def in_torch_form(case: Case) -> Case:
         args.setdefault("dim", None)
     if op.name == "argsort" and outs:
         args.setdefault("stable", False)
+    if op.name == "norm" and len(case.named_dims) > 2:
+        args.setdefault("p", 2)  # torch.norm's own default, "fro", takes two dims at most.
     if args.get("dtype") == "int32" and case.dtype in dtypes.FLOATS:
         del args["dtype"]  # What NaN or a large float becomes as an integer is undefined.
     outs = outs if op.out else ()
-    if len(args) == len(case.args) and outs == case.outs:
+    if args.keys() == case.args.keys() and outs == case.outs:
         return case
     return case.but(args=args, outs=outs)
 

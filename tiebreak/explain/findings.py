@@ -46,7 +46,7 @@ class Cause:
             ]
             if not strays:
                 needs.append(need)
-            elif factor == "values":
+            elif factor in ("values", "layout") and need.term.sign == "=":
                 words = tuple(dict.fromkeys([*words, *map(spell, strays)]))
                 needs.append(Need(Term(factor, "=", words), need.text))
         return needs

@@ -97,12 +97,11 @@ def _arguments(case: Case, symptom: Symptom) -> Iterator[Need]:
 def _layouts(case: Case, symptom: Symptom) -> Iterator[Need]:
     if case.layout == "offset":
         yield _is("layout", "an input with a storage offset", "contiguous", sign="!=")
-    elif case.layout != "contiguous":
-        text = "strided input" if case.layout == "step2" else f"{case.layout} input"
-        yield _is("layout", text, "contiguous", sign="!=")
-    elif symptom.breach(case.but(layout="step2")) is False:
-        dense = [name for name in layouts.INPUTS if symptom.shows(case.but(layout=name))]
-        yield _is("layout", "contiguous input", *dense)
+    elif case.layout == "step2":
+        yield _is("layout", "strided input", "contiguous", sign="!=")
+    elif case.layout != "contiguous" or symptom.breach(case.but(layout="step2")) is False:
+        alike = [name for name in layouts.INPUTS if symptom.shows(case.but(layout=name))]
+        yield _is("layout", f"{case.layout} input", *alike)
     special = [(at, out) for at, out in enumerate(case.outs) if out != "contiguous"]
     if case.outs and not special:
         yield _is("out", "an out", "none", sign="!=")
