@@ -25,9 +25,12 @@ from .measure import measure
 
 
 def main() -> int:
+    os.environ.setdefault("PYTORCH_ALLOC_CONF", "expandable_segments:True")  # One mapping a pool.
     options, groups = _arguments()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or JAX takes the whole GPU.
     warnings.filterwarnings("ignore", "Sparse")
+    if options.device == "cuda":
+        _map_spare_memory()
     results: report.Results = []
     for group in groups:
         torch.set_num_threads(group.threads or options.threads)
@@ -39,6 +42,13 @@ def main() -> int:
         _save(options, results)
     print(report.summary(results))
     return int(any(OURS in row.wrong for _, rows in results for row in rows))
+
+
+def _map_spare_memory() -> None:
+    """torchsort's backward reads one element past a buffer, which is fatal at a mapping's end."""
+    sizes = [2**19] * 400 + [2**33]  # For torch's pool of small blocks, and that of large ones.
+    spare = [torch.empty(size, dtype=torch.uint8, device="cuda") for size in sizes]
+    spare.clear()
 
 
 def _arguments() -> tuple[argparse.Namespace, list[Group]]:

@@ -6,16 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from tiebreak.cache import cache_folder
 from tiebreak.errors import NotRun
 
 # A cgroup's files for its limit and its use, and the line for the page cache that it can drop.
 _CGROUP_2 = ("memory.max", "memory.current", "inactive_file")
 _CGROUP_1 = ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file")
-
-
-def cache_folder() -> Path:
-    home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "tiebreak")
-    return Path(os.environ.get("TIEBREAK_CACHE_DIR") or home).expanduser().absolute()
 
 
 def _number(path: Path, key: str) -> int:

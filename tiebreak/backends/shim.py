@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
-from tiebreak.backends.machine import cache_folder
+from tiebreak.cache import cache_folder
 from tiebreak.errors import NotRun
 
 # -O2 turns the last call of its `dlsym` into the jump that it must be.

@@ -157,7 +157,7 @@ def needs_of(case: Case, smallest: Case, symptom: Symptom) -> Iterator[Need]:
     roomy = edits.with_length(case, _ROOMY) if case.axes and 0 < case.length < _ROOMY else case
     witness = roomy if symptom.shows(roomy) else case
     if case.call != "plain":
-        yield _is("call", f"a {case.call} call", case.call)
+        yield _is("call", f"call={case.call}", case.call)
     yield from _dtype(witness, symptom)
     yield from _frame(witness if smallest.rows == case.rows else smallest, symptom)
     yield from _arguments(witness, symptom)

@@ -19,6 +19,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from tiebreak.cache import cache_folder
+
 from ._toolchain import BuildError, Command, Recipe, find_ninja, recipe_for
 
 Sources = dict[str, bytes]
@@ -26,12 +28,6 @@ Sources = dict[str, bytes]
 _SOURCE_SUFFIXES = (".cpp", ".cu", ".cuh", ".h")
 _INCLUDE = re.compile(rb'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
 _STATUS = "tiebreak-status "
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("TIEBREAK_CACHE_DIR"):
-        return Path(chosen).expanduser().absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "tiebreak"
 
 
 def build(device_type: str, architectures: str | None = None, root: Path | None = None) -> Path:

@@ -6,7 +6,6 @@ from functools import cache
 import numpy as np
 
 from tiebreak import dtypes
-from tiebreak.cases.inputs import ALIASES
 from tiebreak.errors import Unsupported
 from tiebreak.rules.calls import refusal_of
 from tiebreak.rules.evidence import Evidence
@@ -75,9 +74,8 @@ def _blame(e: Evidence, breaches: list[Breach]) -> list[Breach]:
     wrong = next((breach.violation for breach in breaches if breach.level == MUST), None)
     if wrong is None:
         return breaches
-    aliases = [kind for kind in e.out_kinds.values() if kind in ALIASES]
-    if aliases:
-        promised = aliases == ["input"] and e.case.op.name in ("sort", "msort")
+    if e.aliases:
+        promised = e.aliases == ["input"] and e.case.op.name in ("sort", "msort")
         wrong = replace(wrong, test=f"raised is not None or {wrong.test}", advisory=not promised)
         return _breach(e, RULES[ALIAS], wrong)
     cause = {"side-stream": STREAM, "graph": "stream.graph"}.get(e.case.call)

@@ -10,7 +10,7 @@ from refimpl.slices import Slices
 from tiebreak import dtypes, tolerances
 from tiebreak.cases import validity
 from tiebreak.cases.case import Case
-from tiebreak.cases.inputs import Inputs, host_csr, operands
+from tiebreak.cases.inputs import ALIASES, Inputs, host_csr, operands
 from tiebreak.dtypes import Array
 from tiebreak.observation import Observation
 from tiebreak.rules.contracts import Contract
@@ -54,6 +54,7 @@ class Evidence:
         self.narrowed, self.offered = narrowed, offered
         self.refusal = validity.refusal(case)
         self.out_kinds = dict(zip(inputs.outs, case.outs, strict=False))
+        self.aliases = [kind for kind in self.out_kinds.values() if kind in ALIASES]
         self.results = dict(seen.results)
         self.values_are_wrong = False
         self.error: float | None = None  # The largest error as a fraction of its bound.

@@ -4,7 +4,7 @@ import numpy as np
 
 from tiebreak import dtypes
 from tiebreak.cases import layouts
-from tiebreak.cases.inputs import ALIASES, Stored
+from tiebreak.cases.inputs import Stored
 from tiebreak.dtypes import Array
 from tiebreak.observation import Placement
 from tiebreak.prose import counted
@@ -87,8 +87,7 @@ def bounds(e: Evidence) -> Violation | None:
 @rule("input.unchanged", "changed its input", DOCSTRING, Stage.MEMORY)
 def unchanged(e: Evidence) -> Violation | None:
     """No input changes, and nothing around one."""
-    aliased = any(kind in ALIASES for kind in e.out_kinds.values())
-    if e.seen.x_placements is not None and not aliased and _was_moved(*e.seen.x_placements):
+    if e.seen.x_placements is not None and not e.aliases and _was_moved(*e.seen.x_placements):
         before, now = e.seen.x_placements
         return Violation(
             f"x had shape {before.shape} and strides {before.strides}, "
@@ -97,7 +96,7 @@ def unchanged(e: Evidence) -> Violation | None:
         )
     for name, after in e.seen.buffers.items():
         stored = e.inputs.arrays[name]
-        if not identical(stored.buffer, after) and not (aliased and name == "x"):
+        if not identical(stored.buffer, after) and not (e.aliases and name == "x"):
             at = int(np.argmax(stored.buffer.view(np.uint8) != after.view(np.uint8)))
             at //= after.itemsize
             return Violation(
@@ -128,7 +127,7 @@ def layout(e: Evidence) -> Violation | None:
 def written(e: Evidence) -> Violation | None:
     """Every cell of `out` receives its result."""
     for name, out in e.seen.outs.items():
-        if out.buffer is None or e.out_kinds[name] not in layouts.OUTS:
+        if out.buffer is None or e.out_kinds[name] not in layouts.OUTS or e.aliases:
             continue
         stored = e.inputs.outs[name]
         held = stored.view.of(out.buffer)

@@ -1,39 +1,47 @@
 """The pytest side that runs cases: each group is one item, and each case is journalled."""
 
-import faulthandler
+import gc
 import itertools
 import os
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import pytest
 
-from tiebreak.cases.case import Case
-from tiebreak.cases.suite import Group, Suite
+from tiebreak.cases.suite import FUZZ, Group, Suite
 from tiebreak.runner.journal import Journal
 from tiebreak.runner.judge import Judge
 from tiebreak.runner.run import Run
+from tiebreak.runner.watchdog import Watchdog
 from tiebreak.verdicts import FAILING, JUDGED, Verdict
 
-SECONDS_AN_ELEMENT = 2e-6
 _LISTED = 5
 
 
 class Worker:
-    """A pytest plugin. `disposable` says that a controller will replace this process if it dies."""
+    """A pytest plugin. A `disposable` process is replaced by the controller if it dies."""
 
     def __init__(self, run: Callable[[], Run], folder: Path, disposable: bool) -> None:
         self._run, self._folder, self._disposable = run, folder, disposable
-        self._trace: IO[str] | None = None
+
+    @cached_property
+    def _watchdog(self) -> Watchdog:
+        return Watchdog(self._run().settings.timeout)
 
     @cached_property
     def _judge(self) -> Judge:
         run = self._run()
+        if self._disposable:
+            gc.freeze()  # Or every full collection walks all that the backend imported.
         return Judge(
-            run.backend, run.contract, run.settings.strict, self._watch, run.settings.timeout
+            run.backend,
+            run.contract,
+            run.settings.strict,
+            self._watchdog.watch,
+            run.settings.timeout,
         )
 
     def pytest_pycollect_makeitem(self, collector: pytest.Collector, obj: object) -> Any:
@@ -42,19 +50,6 @@ class Worker:
         groups = [g for g in self._run().groups.values() if g.suite.name == obj.name]
         return [GroupItem.from_parent(collector, name=g.name, group=g, worker=self) for g in groups]
 
-    @contextmanager
-    def _watch(self, case: Case) -> Iterator[None]:
-        """End the process if the case overruns. A C thread does it, so the GIL cannot stop it."""
-        if self._trace is None:
-            yield
-            return
-        limit = self._run().settings.timeout + SECONDS_AN_ELEMENT * case.size
-        faulthandler.dump_traceback_later(limit, exit=True, file=self._trace)
-        try:
-            yield
-        finally:
-            faulthandler.cancel_dump_traceback_later()
-
     def run(self, group: Group) -> list[Verdict]:
         """Judge the cases of the group that no earlier worker got to, and return all verdicts."""
         journal = Journal(self._folder, group)
@@ -62,9 +57,7 @@ class Worker:
         with ExitStack() as stack:
             stack.callback(journal.close)
             if self._disposable:
-                self._trace = stack.enter_context(journal.trace.open("w"))
-                faulthandler.enable(self._trace)
-                stack.callback(faulthandler.disable)
+                stack.enter_context(self._watchdog.on_duty(journal.trace))
             abandoned = journal.why_abandoned()
             for case in itertools.islice(group.cases(), len(verdicts), None):
                 journal.start(case.id)
@@ -74,6 +67,8 @@ class Worker:
                     else self._judge.verdict(case, group.suite)
                 )
                 journal.record(verdicts[-1])
+                if group.suite.name == FUZZ:
+                    self._watchdog.rest()  # Drawing the next cases can take long.
                 if self._judge.lost_device and self._disposable:
                     os._exit(1)  # Only a new process gets the device back.
             journal.finish()

@@ -1,0 +1,42 @@
+"""Each script in docs/findings.md fails on the library and version that its heading names."""
+
+import importlib.metadata
+import re
+from pathlib import Path
+
+import pytest
+from packaging.specifiers import SpecifierSet
+
+from tiebreak.known import KnownFailures
+from tiebreak.rules import RULES
+
+ROOT = Path(__file__).parents[2]
+
+
+def scripts():
+    for section in (ROOT / "docs" / "findings.md").read_text().split("\n## ")[1:]:
+        library, version, _, device = section.splitlines()[0].split()
+        for number, script in enumerate(re.findall(r"```py\n(.*?)```", section, re.DOTALL), 1):
+            yield pytest.param(library, version, device, script, id=f"{library}-{device}-{number}")
+
+
+@pytest.mark.parametrize(("library", "version", "device", "script"), list(scripts()))
+def test_the_fault_is_there(library, version, device, script):
+    module = pytest.importorskip(library)
+    installed = getattr(module, "__version__", None) or importlib.metadata.version(library)
+    if installed not in SpecifierSet(f"=={version}.*"):
+        pytest.skip(f"{library} is {installed}")
+    if device == "CUDA" and not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("no GPU")
+    if library == "numpy" and not module._core._multiarray_umath.__cpu_features__.get("AVX2"):
+        pytest.skip("no AVX2")
+    with pytest.raises((AssertionError, NotImplementedError, RuntimeError)) as failure:
+        exec(script, {})
+    assert "assert" not in script or failure.type is AssertionError
+
+
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "fixtures" / "known").glob("*.toml")), ids=lambda p: p.name
+)
+def test_the_known_failures_load(path):
+    assert isinstance(KnownFailures.load(path, "1.0", RULES), KnownFailures)
