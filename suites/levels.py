@@ -1,7 +1,12 @@
 """Levels that several suites cross. A list or a range is one level, drawn from anew each time."""
 
+from tiebreak import dtypes
 from tiebreak.cases import layouts
 from tiebreak.ops import Op
+
+# The dtypes that few kernels have share one level.
+_RARE = ["uint16", "uint32", "uint64"]
+DTYPES = [name for name in dtypes.REAL if name not in _RARE] + [_RARE]
 
 # Short rows, a vector or two, a warp or a block, and past it.
 LENGTHS = (range(1, 5), range(5, 17), range(17, 65), range(65, 300))

@@ -1,14 +1,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tiebreak.suites.levels import MOSTLY_CONTIGUOUS, MOSTLY_NO_OUT, STEPPED, revealing
+from tiebreak.suites.levels import DTYPES, MOSTLY_CONTIGUOUS, MOSTLY_NO_OUT, STEPPED, revealing
 
 from tiebreak import dtypes
+from tiebreak.cases import recipes
 from tiebreak.extend import Case, Plan, suite
 
 FRAMES = ("n", "2,n", "n,2")
-RARE = ["uint16", "uint32", "uint64"]
-DTYPES = [name for name in dtypes.REAL if name not in RARE] + [RARE]
 WIDTHS = ("float32", ["float16", "bfloat16"], "float64", ["int8", "uint8"], "int32", "int64")
 
 # The last length of a code path in Tiebreak's own kernels, where that is no power of two.
@@ -119,17 +118,22 @@ def _long_rows(plan: Plan) -> Iterator[Case]:
 
 
 def _past_float32(plan: Plan) -> Iterator[Case]:
-    """The answer lies at an odd index past 2^24. Selection gets no sorted input here, as
-    quickselect can take quadratic time on it."""
+    """The answer needs an odd index past 2^24.
+
+    Where the oracle has to sort, the quick tier can afford this in one byte an element only.
+    """
     op, shape = plan.op, (2**24 + 4,)
     args = {"dim": 0, **({} if op.least_k is None else {"k": 1})}
+    cheap = op.family in ("sort", "select") and not plan.full and "uint8" in plan.scope.dtypes
+    dtype = "uint8" if cheap else "float32"
     if op.name in ("sort", "argsort"):
-        yield from plan.case("float32", shape, args=args, values="nearly-sorted", seed=2)
+        values = recipes.literal(dtypes.array([2, 0, 1], dtype))
+        yield from plan.case(dtype, shape, args=args, values=values)
     elif op.name in ("topk", "max", "argmax", "kthvalue", "min", "argmin"):
-        greatest_last = op.name in ("topk", "max", "argmax")
-        yield from plan.case("float32", shape, args=args, values="peaks", seed=2 * greatest_last)
+        greatest = op.name in ("topk", "max", "argmax")
+        yield from plan.case(dtype, shape, args=args, values="last-differs", seed=int(greatest))
     elif op.name in ("sum", "mean"):
-        yield from plan.case("float32", shape, args=args, values="sparse")
+        yield from plan.case(dtype, shape, args=args, values="sparse")
 
 
 def _every_length(plan: Plan) -> Iterator[Case]:

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from tiebreak.suites.levels import LENGTHS, MOSTLY_CONTIGUOUS, MOSTLY_NO_OUT
+from tiebreak.suites.levels import DTYPES, LENGTHS, MOSTLY_CONTIGUOUS, MOSTLY_NO_OUT
 
 from tiebreak.cases.recipes import RECIPES
 from tiebreak.extend import Case, Plan, suite
@@ -15,6 +15,7 @@ def values(plan: Plan) -> Iterator[Case]:
     """
     yield from plan.cover(
         cross=("dtype", "values", "descending", "largest") if plan.op.family == "sort" else (),
+        dtype=["float32", *DTYPES],
         values=tuple(RECIPES),
         length=LENGTHS,
         frame=("n", ["3,n", "2,3,n", "1,n", "2*,n"], ["n,3", "n,17", "2,n,3", "n,2*,3"]),

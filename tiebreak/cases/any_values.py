@@ -120,6 +120,13 @@ def late_peaks(d: Draw) -> Array:
     return values
 
 
+def last_differs(d: Draw) -> Array:
+    """All equal but the last, which is the greatest or the least."""
+    values = d.full(1 - d.seed % 2)
+    values[:, -1] = d.seed % 2
+    return values
+
+
 def twin_peaks(d: Draw) -> Array:
     """The greatest and the least value twice each, anywhere."""
     values = d.full(d.seed & 1) if d.name == "bool" else d.centred(8 + d.below(17), 33)
@@ -249,6 +256,7 @@ RECIPES = (
     sawtooth,
     peaks,
     late_peaks,
+    last_differs,
     twin_peaks,
     extremes,
     lowest,
