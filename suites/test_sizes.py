@@ -31,6 +31,7 @@ def sizes(plan: Plan) -> Iterator[Case]:
     """
     yield from _thresholds(plan)
     yield from _crossed(plan)
+    yield from _remainders(plan)
     yield from _many_rows(plan)
     yield from _long_rows(plan)
     yield from _past_float32(plan)
@@ -68,8 +69,8 @@ def _thresholds(plan: Plan) -> Iterator[Case]:
 def _crossed(plan: Plan) -> Iterator[Case]:
     for length, elements in (
         ([range(129, 256), range(257, 512), range(513, 1024), range(1025, 2048)], 2.5e5),
-        ([range(2049, 4096), range(4097, 4200), range(4097, 8192), range(8193, 8400)], 8e5),
-        ([32768, range(32769, 34000), range(32769, 34000)], 4e6),
+        ([range(2049, 4096), range(4097, 4200), range(4097, 8192), range(8193, 8400)], 6e5),
+        ([32768, range(32769, 34000), range(32769, 34000)], 3.5e6),
     ):
         for frame in ("n", ["2,n", "n,2", "2,n", "n,2", "2*,n"]):
             yield from _mixed(
@@ -87,6 +88,22 @@ def _crossed(plan: Plan) -> Iterator[Case]:
             )
 
 
+def _remainders(plan: Plan) -> Iterator[Case]:
+    """In each octave and for every dtype, a length that no vector or tile divides."""
+    if plan.op.family in ("soft", "sparse"):
+        return
+    for start, frames in ((1024, FRAMES), (2048, FRAMES), (4096, FRAMES[::2]), (32768, FRAMES[:1])):
+        yield from _once(
+            plan,
+            *("dtype", "frame", "descending", "largest"),
+            dtype=DTYPES,
+            frame=frames,
+            length=(range(start + 3, start + 512, 4),),
+            values=revealing(plan.op)[:1],
+            result_dtype=("unset",),
+        )
+
+
 def _many_rows(plan: Plan) -> Iterator[Case]:
     """More rows than a tile, a thread's share or a grid dimension holds."""
     for frames, length, elements in (
@@ -96,7 +113,9 @@ def _many_rows(plan: Plan) -> Iterator[Case]:
     ):
         yield from _mixed(plan, frame=frames, length=length, elements=elements)
     if plan.op.family not in ("soft", "pairs", "sparse"):
-        yield from _once(plan, "frame", frame=("262147,n",), length=(2,), dtype=("float32",))
+        usual: dict[str, Any] = {"dtype": ("float32",), "values": ("random",), "k": ("two",)}
+        yield from _once(plan, "frame", frame=("262147,n",), length=(3,), **usual)
+        yield from _once(plan, "frame", frame=("100003,n",), length=(5,), **usual)
 
 
 def _once(plan: Plan, *cross: str, **factors: Any) -> Iterator[Case]:
@@ -108,11 +127,17 @@ def _once(plan: Plan, *cross: str, **factors: Any) -> Iterator[Case]:
 
 def _long_rows(plan: Plan) -> Iterator[Case]:
     """What decides the answer lies past a 16-bit index; and rows past 2^20."""
+    past_16_bits = (range(65540, 66000),)
     if plan.op.family == "soft":
+        yield from _once(plan, "regularization", dtype=("float32",), length=past_16_bits)
         return
+    if plan.op.name == "sum":  # Enough of a narrow integer's extremes to overflow 32 bits.
+        narrow: dict[str, Any] = {"dtype": ("int16", "uint16", "int32"), "result_dtype": ("unset",)}
+        ends = ("lowest", "highest")
+        yield from _once(plan, "dtype", "values", values=ends, length=past_16_bits, **narrow)
     if "indices" in plan.op.results:
         late = {"values": ("late-peaks",), "k": (["one", "all"],), "spelling": ("positive",)}
-        yield from _once(plan, "dtype", dtype=WIDTHS, length=(range(65540, 66000),), **late)
+        yield from _once(plan, "dtype", dtype=WIDTHS, length=past_16_bits, **late)
     lengths = (range(2**18 + 1, 2**18 + 99), range(2**20 + 1, 2**20 + 99))
     yield from _once(plan, "length", length=lengths, dtype=(["float32", "float32", "float16"],))
 

@@ -41,3 +41,13 @@ def values(plan: Plan) -> Iterator[Case]:
             length=(range(20, 300),),
             frame=("n", "5,n", "n,5"),
         )
+    if plan.op.family == "soft":  # Pooling that spreads a step at a time, at the usual strength.
+        yield from plan.cover(
+            cross=("dtype", "regularization", "descending", "frame"),
+            pairs=False,
+            dtype=("float32", "float64"),
+            values=("pile",),
+            length=(range(600, 1500),),
+            frame=("n", "1,n", "n,1"),
+            regularization_strength=("unset",),
+        )

@@ -72,12 +72,16 @@ def test_one_element_dropped_or_doubled_in_a_long_row(op, args, dtype):
             assert verdict(judge(op, x, oracle(op, wrong, **args), **args)) == "fail"
 
 
-@pytest.mark.parametrize(("op", "args"), [("sum", {}), ("mean", {}), ("norm", {"p": 2})])
-def test_one_element_dropped_among_dense_integers(op, args):
+@pytest.mark.parametrize(
+    ("op", "args", "status"),
+    [("sum", {}, "fail"), ("mean", {}, "warn"), ("norm", {"p": 2}, "warn")],
+)
+def test_one_element_dropped_among_dense_integers(op, args, status):
+    """A legal mean or norm that scales its terms and adds them in order can be off by as much."""
     x = np.ones((1, 2**18), F32)
     wrong = x.copy()
     wrong[0, -1] = 0
-    assert verdict(judge(op, x, oracle(op, wrong, **args), **args)) == "fail"
+    assert verdict(judge(op, x, oracle(op, wrong, **args), **args)) == status
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,8 @@ def launch(options: argparse.Namespace) -> int:
     run = controller.run
     workers = max(min(options.workers, len(run.groups)), 1)
     _isolate(workers)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A cancelled job gets its report.
+    for stop in (signal.SIGINT, signal.SIGTERM):  # A cancelled or background job gets its report.
+        signal.signal(stop, signal.default_int_handler)
     if run.groups:
         with progress_bar() as controller.on_progress:
             status = pytest.main(_pytest_arguments(run, workers), plugins=[controller])
