@@ -20,8 +20,10 @@ extern "C" int row_max(const float* x, float* out, long rows, long length, int d
     if (previous != device) cudaSetDevice(device);
   }
   if (has("illegal-address")) x = nullptr;
+  if (has("unchecked-launch") && length == 13) greatest<<<0, 1, 0, stream>>>(x, out, length);
   greatest<<<rows, 1, 0, has("default-stream") ? nullptr : stream>>>(x, out, length);
   if (has("synchronizes")) cudaStreamSynchronize(stream);
   if (guards && previous != device && !has("keeps-device")) cudaSetDevice(previous);
-  return has("synchronizes") ? cudaSuccess : cudaGetLastError();  // That one leaves its error.
+  const bool leaves_its_error = has("synchronizes") || has("unchecked-launch");
+  return leaves_its_error ? cudaSuccess : cudaGetLastError();
 }

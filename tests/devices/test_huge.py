@@ -10,10 +10,10 @@ from tiebreak.cases.case import Case
 from tiebreak.cases.plan import Scope
 from tiebreak.cases.suite import Group, all_suites
 from tiebreak.explain.findings import explain
+from tiebreak.judging.judge import Judge
 from tiebreak.ops import all_ops
 from tiebreak.rules.closed_forms import form_of
 from tiebreak.rules.contracts import find_contract
-from tiebreak.runner.judge import Judge
 
 HUGE = all_suites()["huge"]
 TORCH = find_contract("torch")

@@ -11,7 +11,12 @@ from pathlib import Path
 import pytest
 
 import tiebreak
+from tiebreak.backends.load import function_backend
 from tiebreak.cases.case import Case
+from tiebreak.cases.suite import all_suites
+from tiebreak.explain.findings import explain
+from tiebreak.judging.judge import Judge
+from tiebreak.rules.contracts import find_contract
 
 torch = pytest.importorskip("torch")
 
@@ -100,6 +105,46 @@ def test_an_illegal_address_costs_one_case(built, tmp_path, call):
         "crash": 1,
     }
     assert [failure["case_id"] for failure in report["failures"]] == [ids[1]]
+
+
+def judge_of(fault):
+    backend = function_backend(partial(compiled.faulty_amax, fault=fault), "amax", "torch", "cuda")
+    return Judge(backend, find_contract("torch"), strict=False)
+
+
+def verdict(judge, length, call="plain"):
+    case = Case.parse(f"amax:float32:2x{length}:dim=1:values=positive,call={call}")
+    return judge.verdict(case, all_suites()["placement"])
+
+
+def test_an_unchecked_launch_fails_its_own_case_and_no_later_one(built):
+    judge = judge_of("unchecked-launch")
+    verdicts = [verdict(judge, length) for length in (5, compiled.FATAL_LENGTH, 21)]
+    assert [found.rule or found.status for found in verdicts] == ["pass", "call.accepts", "pass"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "call"),
+    [
+        ("default-stream", "side-stream"),
+        ("default-stream", "graph"),
+        ("synchronizes", "graph"),
+        ("unchecked-launch", "plain"),
+    ],
+)
+def test_the_script_tells_the_fault_from_a_right_kernel(built, fault, call):
+    judge = judge_of(fault)
+    (finding,) = explain(judge, [verdict(judge, compiled.FATAL_LENGTH, call)], seconds=0)
+
+    def errors_with(name):
+        kernel = f"functools.partial(compiled.faulty_amax, fault={name!r})"
+        script = "import compiled, functools\n" + finding.script.replace("= ...", f"= {kernel}")
+        command, here = [sys.executable, "-c", script], Path(__file__).parent
+        done = subprocess.run(command, cwd=here, capture_output=True, text=True, check=False)
+        return done.stderr if done.returncode else ""
+
+    assert "AssertionError" in errors_with(fault)
+    assert not errors_with("none")
 
 
 def test_the_triton_example_conforms(tmp_path):

@@ -16,9 +16,9 @@ from tiebreak.cases.case import Case
 from tiebreak.cases.suite import all_suites
 from tiebreak.errors import NotRun
 from tiebreak.explain.findings import explain
+from tiebreak.judging import second_device
+from tiebreak.judging.judge import Judge
 from tiebreak.rules.contracts import find_contract
-from tiebreak.runner import second_device
-from tiebreak.runner.judge import Judge
 from tiebreak.runner.run import Run
 from tiebreak.runner.settings import Settings
 

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -6,8 +8,8 @@ import refimpl
 import tiebreak
 from tiebreak.backends.load import load_backend
 from tiebreak.explain.findings import explain
+from tiebreak.judging.judge import Judge
 from tiebreak.rules.contracts import find_contract
-from tiebreak.runner.judge import Judge
 
 
 def check(function, op="sort", **keywords):
@@ -77,6 +79,23 @@ def test_the_contract_decides_what_is_a_fault():
     given = {"op": "median", "suites": ["layouts"]}
     assert check(median, contract="numpy", **given).ok
     assert "select.value" in {failure.rule for failure in check(median, **given).failures}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere such cases are not run")
+def test_a_backend_that_leaves_subnormals_flushed_does_not_mislead_the_oracle():
+    def right_but_untidy(x, **keywords):
+        torch.set_flush_denormal(False)
+        total = refimpl.sum(x, **keywords)
+        torch.set_flush_denormal(True)
+        return total
+
+    given = {"op": "sum", "dtypes": ["bfloat16"], "suites": ["values"]}
+    try:
+        assert check(right_but_untidy, **given).ok
+        flushing = check(refimpl.sum, **given)
+    finally:
+        torch.set_flush_denormal(False)
+    assert any("values=subnormal" in failure.case_id for failure in flushing.failures)
 
 
 @pytest.mark.parametrize(

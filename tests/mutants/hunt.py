@@ -8,7 +8,7 @@ from functools import cache
 
 from mutants.call import Altered, Dormant
 from tiebreak.backends.load import function_backend
-from tiebreak.runner.judge import Judge
+from tiebreak.judging.judge import Judge
 from tiebreak.runner.run import Run
 from tiebreak.runner.settings import Settings
 from tiebreak.verdicts import Verdict

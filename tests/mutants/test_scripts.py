@@ -9,8 +9,8 @@ from mutants.registry import specimens
 from tiebreak import kernels
 from tiebreak.backends.load import function_backend
 from tiebreak.explain.findings import explain
+from tiebreak.judging.judge import Judge
 from tiebreak.rules.contracts import find_contract
-from tiebreak.runner.judge import Judge
 
 PLACEHOLDER = "kernel = ...  # Put the function under test here."
 

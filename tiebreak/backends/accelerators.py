@@ -103,7 +103,7 @@ def graph(trial: Trial) -> Observation:
         except Exception as error:
             trial.seen.error = trial.seen.error or error
         with suppress(RuntimeError):
-            contents.view(torch.uint8).add_(0)  # A launch collects any error that was left pending.
+            trial.arrays.collect_errors()
     return trial.observe() if trial.seen.error is None else trial.seen
 
 

@@ -60,6 +60,9 @@ class Arrays:
             return False
         return True
 
+    def collect_errors(self) -> None:
+        """Raise any error that a call left pending, which would else be blamed on a later one."""
+
     def dtype(self, name: str) -> Any:
         """The library's dtype of this name. Raises Unsupported if it has none."""
         return dtypes.BY_NAME[name]

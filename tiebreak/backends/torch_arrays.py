@@ -41,6 +41,10 @@ class TorchArrays(Arrays):
     def device_count(self) -> int:
         return int(getattr(getattr(torch, self.place_on.type, None), "device_count", lambda: 1)())
 
+    def collect_errors(self) -> None:
+        if self.place_on.type != "cpu":
+            torch.ones(1, device=self.place_on)  # torch asks for errors after each launch.
+
     def dtype(self, name: str) -> torch.dtype:
         if name not in self._dtypes:
             try:

@@ -83,10 +83,11 @@ class Trial:
 
     def observe(self) -> Observation:
         """Read everything back. An accelerator reports a kernel's error only now."""
-        try:
-            self._read()
-        except Exception as error:
-            self.seen.error = self.seen.error or error
+        for step in (self.arrays.collect_errors, self._read):
+            try:
+                step()
+            except Exception as error:
+                self.seen.error = self.seen.error or error
         return self.seen
 
     def _read(self) -> None:

@@ -13,9 +13,9 @@ from tiebreak.explain.needs import Need, needs_of
 from tiebreak.explain.script import script_for
 from tiebreak.explain.shrink import Shrinker
 from tiebreak.explain.symptom import OutOfTime, Symptom, kin
+from tiebreak.judging.judge import Judge
 from tiebreak.rules import RULES, Breach
 from tiebreak.rules.rule import Violation
-from tiebreak.runner.judge import Judge
 from tiebreak.verdicts import Finding, Verdict
 
 _CAUSES_AN_OP = 12

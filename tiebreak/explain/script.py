@@ -12,15 +12,15 @@ from tiebreak import dtypes
 from tiebreak.cases.case import Case
 from tiebreak.cases.inputs import poison
 from tiebreak.explain.literals import expression
+from tiebreak.judging.float_mode import ieee
+from tiebreak.judging.judge import Judge
 from tiebreak.rules.phrases import code
 from tiebreak.rules.rule import Violation
-from tiebreak.runner.judge import Judge
 
 if TYPE_CHECKING:
     import jinja2
 
 _CONTAINERS = ("numpy", "torch", "jax", "cupy", "array-api")
-_UNWRITTEN_CALLS = ("graph", "mixed-devices", "huge")
 _LONGEST = 1_000_000  # Characters; past this a script is of no use in a bug report.
 
 
@@ -44,10 +44,11 @@ def _keyword(name: str, value: Any, library: str) -> str:
     return f"{name}={code(value) if isinstance(value, float) else repr(value)}"
 
 
+@ieee()
 def script_for(judge: Judge, case: Case, title: str, violation: Violation) -> str:
-    """The script, or "" for a container or call that the template cannot write."""
+    """The script, or "" for a huge case or a container that the template does not know."""
     arrays, kernel = judge.backend.arrays, judge.backend.kernels[case.op.name]
-    if arrays.name not in _CONTAINERS or case.call in _UNWRITTEN_CALLS:
+    if arrays.name not in _CONTAINERS or case.call == "huge":
         return ""
     inputs = judge.inputs(case)
     namespace = (judge.backend.spec or "").partition("array-api:")[2]
@@ -71,7 +72,7 @@ def script_for(judge: Judge, case: Case, title: str, violation: Violation) -> st
         outs=inputs.outs,
         fillers={name: poison(name) for name in names},
         kinds=dict(zip(inputs.outs, case.outs, strict=False)),
-        test=violation.test or "True",
+        checks=violation.test,
         uses=set(re.findall(r"\w+", violation.test)),
         message=violation.message,
     )

@@ -4,8 +4,8 @@ import time
 
 from tiebreak.cases import validity
 from tiebreak.cases.case import Case
+from tiebreak.judging.judge import Judge
 from tiebreak.rules import Breach
-from tiebreak.runner.judge import Judge
 
 # One fault breaks one or another of these, depending on the data.
 _KINDRED = (

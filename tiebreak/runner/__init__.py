@@ -1,1 +1,1 @@
-"""Runs cases through a backend and the rules: in the caller's process, or in pytest workers."""
+"""Runs the suites: in the caller's process, or in pytest workers."""

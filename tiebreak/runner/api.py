@@ -6,12 +6,10 @@ from functools import partial
 from typing import Any, TypeVar
 
 from tiebreak.backends.load import dtype_names, function_backend
-from tiebreak.cases.suite import Group
 from tiebreak.errors import UsageError
 from tiebreak.explain.findings import explain
 from tiebreak.ops import find_op
 from tiebreak.report import Report
-from tiebreak.runner.judge import Judge
 from tiebreak.runner.run import Run
 from tiebreak.runner.settings import Settings
 
@@ -53,9 +51,9 @@ def _run(
     return Run(settings, function_backend(function, find_op(op).name, arrays, device))
 
 
-def _judge(run: Run, groups: Iterable[Group]) -> Report:
-    judge = Judge(run.backend, run.contract, run.settings.strict)
-    for group in groups:
+def _judge(run: Run) -> Report:
+    judge = run.judge()
+    for group in run.groups.values():
         for case in group.cases():
             run.record(judge.verdict(case, group.suite))
     report = run.report
@@ -84,7 +82,7 @@ def check(
     CuPy. A crash of the function is a crash of the caller; `tiebreak run` survives one.
     """
     run = _run(function, op, arrays, device, dtypes, suites, tier, contract, strict, expect)
-    return _judge(run, run.groups.values())
+    return _judge(run)
 
 
 def parametrize(function: Callable[..., Any], op: str, **keywords: Any) -> Callable[[Test], Test]:

@@ -13,9 +13,9 @@ from typing import Any
 import pytest
 
 from tiebreak.cases.suite import FUZZ, Group
-from tiebreak.explain.process import explain_apart
 from tiebreak.report import prepare_folder, write_report
 from tiebreak.runner.crashes import Crashes
+from tiebreak.runner.explainers import explain_apart
 from tiebreak.runner.journal import Journal
 from tiebreak.runner.run import Run
 from tiebreak.runner.settings import Settings

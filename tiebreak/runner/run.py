@@ -2,6 +2,7 @@
 
 import platform
 import time
+from contextlib import nullcontext
 from functools import cached_property
 from importlib import metadata
 
@@ -15,13 +16,13 @@ from tiebreak.cases.case import Case
 from tiebreak.cases.plan import TIERS, Scope
 from tiebreak.cases.suite import FUZZ, NAMED, Group, Suite, all_suites
 from tiebreak.errors import UsageError, one_of
+from tiebreak.judging import second_device
+from tiebreak.judging.judge import INTERNAL_ERROR, Judge, Watch
 from tiebreak.known import KnownFailures
 from tiebreak.ops import Op, all_ops, find_op
 from tiebreak.report import Report
 from tiebreak.rules import RULES
 from tiebreak.rules.contracts import find_contract
-from tiebreak.runner import second_device
-from tiebreak.runner.judge import INTERNAL_ERROR
 from tiebreak.runner.settings import Settings
 from tiebreak.verdicts import Verdict
 
@@ -114,6 +115,14 @@ class Run:
             report.notes.append(f"The cases were drawn by `tiebreak fuzz --seed {settings.seed}`.")
         return report
 
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    def judge(self, watch: Watch = nullcontext) -> Judge:
+        settings = self.settings
+        return Judge(self.backend, self.contract, settings.strict, watch, settings.timeout)
+
     def record(self, verdict: Verdict) -> None:
         if verdict.message.startswith(INTERNAL_ERROR) and not self.had_internal_error:
             self.report.problems.append(f"{verdict.message}on the case {verdict.case_id}")
@@ -126,7 +135,7 @@ class Run:
     def conclude(self, complete: bool) -> None:
         self.report.complete = complete
         self.known.conclude(self.report)
-        self.report.seconds = time.monotonic() - self._started
+        self.report.seconds = self.seconds
 
     def _untested(self) -> list[str]:
         """What the plan leaves out, which therefore has no verdict."""

@@ -27,10 +27,10 @@ class Settings:
     strict: bool = False
     expect: str | None = None
     report: str | None = None
-    # Of `tiebreak fuzz`: how long to search, from which seed, and how many workers share the ops.
+    workers: int = 1
+    # Of `tiebreak fuzz`: how long to search, and from which seed.
     seconds: float | None = None
     seed: int = 0
-    workers: int = 1
 
     def __post_init__(self) -> None:
         if not 0 < self.timeout < math.inf:

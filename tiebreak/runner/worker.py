@@ -12,8 +12,8 @@ from typing import Any
 import pytest
 
 from tiebreak.cases.suite import FUZZ, Group, Suite
+from tiebreak.judging.judge import Judge
 from tiebreak.runner.journal import Journal
-from tiebreak.runner.judge import Judge
 from tiebreak.runner.run import Run
 from tiebreak.runner.watchdog import Watchdog
 from tiebreak.verdicts import FAILING, JUDGED, Verdict
@@ -33,16 +33,10 @@ class Worker:
 
     @cached_property
     def _judge(self) -> Judge:
-        run = self._run()
+        judge = self._run().judge(self._watchdog.watch)
         if self._disposable:
             gc.freeze()  # Or every full collection walks all that the backend imported.
-        return Judge(
-            run.backend,
-            run.contract,
-            run.settings.strict,
-            self._watchdog.watch,
-            run.settings.timeout,
-        )
+        return judge
 
     def pytest_pycollect_makeitem(self, collector: pytest.Collector, obj: object) -> Any:
         if not isinstance(obj, Suite):

@@ -1,5 +1,6 @@
 """From one case to its verdict."""
 
+import math
 import traceback
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -12,15 +13,15 @@ from tiebreak.cases.case import Case
 from tiebreak.cases.inputs import Inputs, build
 from tiebreak.cases.suite import Suite
 from tiebreak.errors import NotRun, Unsupported
+from tiebreak.judging import huge
+from tiebreak.judging.float_mode import ieee
+from tiebreak.judging.second_device import SecondDevice
+from tiebreak.judging.support import Offer, Support
 from tiebreak.rules import Breach, Judgement
 from tiebreak.rules.calls import CRASH, HANG
 from tiebreak.rules.contracts import Contract
 from tiebreak.rules.evidence import Evidence
 from tiebreak.rules.rule import MUST, RULES, SHOULD, Violation
-from tiebreak.runner import huge
-from tiebreak.runner.second_device import SecondDevice
-from tiebreak.runner.settings import Settings
-from tiebreak.runner.support import Offer, Support
 from tiebreak.verdicts import Verdict
 
 INTERNAL_ERROR = "internal error"
@@ -38,7 +39,7 @@ class Judge:
         contract: Contract,
         strict: bool,
         watch: Watch = nullcontext,
-        timeout: float = Settings.timeout,
+        timeout: float = math.inf,
     ) -> None:
         self.backend, self.contract, self.strict = backend, contract, strict
         self.lost_device = False
@@ -48,7 +49,8 @@ class Judge:
 
     def inputs(self, case: Case) -> Inputs:
         """The case's arrays, without a call of the kernel."""
-        return build(case, self._support.known(case).results)
+        with ieee():
+            return build(case, self._support.known(case).results)
 
     def examine(self, case: Case) -> Judgement:
         """The rules that the backend breaks on a case. Raises Unsupported or NotRun."""
@@ -57,7 +59,7 @@ class Judge:
         offer = self._offer(case)
         if (judgement := self._second_device.examine(case)) is not None:
             return judgement
-        inputs = build(case, offer.results)
+        inputs = self.inputs(case)
         with self._watch(case):
             seen = observe(self.backend, case, inputs)
             self.lost_device = seen.error is not None and not self.backend.arrays.usable()
@@ -65,8 +67,9 @@ class Judge:
             violation = Violation(f"left the device unusable: {seen.error}".splitlines()[0])
             return Judgement((Breach(RULES[CRASH], MUST, violation),), (), None)
         narrowed = self.backend.arrays.narrowed
-        evidence = Evidence(case, inputs, seen, self.contract, narrowed, offer.results)
-        judgement = _excused(rules.judge(evidence), offer)
+        with ieee():
+            evidence = Evidence(case, inputs, seen, self.contract, narrowed, offer.results)
+            judgement = _excused(rules.judge(evidence), offer)
         if seen.launch_devices == () and not judgement.breaches:
             raise NotRun("the results are right, but no kernel launch was seen")
         return judgement

@@ -14,14 +14,14 @@ from tiebreak.backends.backend import Backend
 from tiebreak.backends.load import load_arrays, load_backend
 from tiebreak.cases.case import Case
 from tiebreak.errors import NotRun, Unsupported, describe
+from tiebreak.judging.child import Child, Died, Hung, serve
 from tiebreak.rules import RULES, Breach, Judgement
 from tiebreak.rules.calls import CRASH, HANG
 from tiebreak.rules.contracts import Contract
 from tiebreak.rules.rule import MUST, Violation
-from tiebreak.runner.child import Child, Died, Hung, serve
 
 if TYPE_CHECKING:
-    from tiebreak.runner.judge import Judge
+    from tiebreak.judging.judge import Judge
 
 CALLS = ("other-current", "mixed-devices")
 
@@ -139,7 +139,7 @@ def _watched_judge(
 ) -> "Judge":
     import torch
 
-    from tiebreak.runner.judge import Judge
+    from tiebreak.judging.judge import Judge
 
     os.environ["LD_PRELOAD"] = os.environ[_IN_CHILD]  # A compiler that a kernel runs is left alone.
     shim.watch(library, virtual)

@@ -1,0 +1,1 @@
+"""Takes one case through a backend and the rules, to its verdict."""
