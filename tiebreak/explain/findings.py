@@ -2,54 +2,22 @@
 
 import shlex
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any
 
 from tiebreak.cases.case import Case, spell
 from tiebreak.cases.query import Query, Term
+from tiebreak.explain.causes import Cause
 from tiebreak.explain.needs import Need, needs_of
 from tiebreak.explain.script import script_for
 from tiebreak.explain.shrink import Shrinker
-from tiebreak.explain.symptom import OutOfTime, Symptom, kin
+from tiebreak.explain.symptom import OutOfTime, Symptom
 from tiebreak.judging.judge import Judge
 from tiebreak.rules import RULES, Breach
 from tiebreak.rules.rule import Violation
 from tiebreak.verdicts import Finding, Verdict
 
 _CAUSES_AN_OP = 12
-
-
-@dataclass
-class Cause:
-    """`breach` is the smallest case's; without one, the case was not shrunk."""
-
-    case: Case
-    members: list[tuple[Verdict, Mapping[str, Any]]]
-    breach: Breach | None = None
-    needs: list[Need] = field(default_factory=list)
-
-    def explains(self, verdict: Verdict, factors: Mapping[str, Any]) -> bool:
-        first = self.members[0][0]
-        if verdict.status != first.status or kin(first.rule).isdisjoint(verdict.rules):
-            return False
-        return all(n.term.holds(factors) for n in self.needs if n.firm)
-
-    def settled_needs(self) -> list[Need]:
-        """The needs, widened to hold for every member."""
-        needs = []
-        for need in self.needs:
-            factor, words = need.term.factor, need.term.words
-            strays = [
-                factors[factor] for _, factors in self.members if not need.term.holds(factors)
-            ]
-            if not strays:
-                needs.append(need)
-            elif factor in ("values", "layout") and need.term.sign == "=":
-                words = tuple(dict.fromkeys([*words, *map(spell, strays)]))
-                needs.append(Need(Term(factor, "=", words), need.text))
-        return needs
 
 
 def explain(judge: Judge, verdicts: Iterable[Verdict], seconds: float) -> list[Finding]:
@@ -80,8 +48,12 @@ def _causes(judge: Judge, verdicts: list[Verdict], deadline: float) -> list[Caus
         if home is None and verdict.status in ("fail", "warn") and len(shrunk) < _CAUSES_AN_OP:
             home = _investigate(judge, case, verdict, shrunk, deadline)
         if home is None:
-            home = unshrunk.setdefault((verdict.status, verdict.rule), Cause(case, []))
-        home.members.append(member)
+            home = unshrunk.setdefault((verdict.status, verdict.rule), Cause(case, verdict.status))
+        home.admit(*member)
+    for chancy in (cause for cause in shrunk if not cause.steady):
+        first = chancy.members[0][0]
+        if strays := unshrunk.pop((first.status, first.rule), None):  # They did not recur.
+            chancy.members += strays.members
     return shrunk + list(unshrunk.values())
 
 
@@ -92,6 +64,12 @@ def _investigate(
     symptom = Symptom(judge, case, verdict.rule, verdict.status, deadline)
     shrinker = Shrinker(case, symptom)
     needs: list[Need] = []
+    steady = True
+
+    def known() -> Cause | None:
+        factors = shrinker.case.factors()
+        return next((cause for cause in causes if cause.explains(verdict, factors)), None)
+
     try:
         if not symptom.shows(case):
             return None
@@ -100,15 +78,19 @@ def _investigate(
     with suppress(OutOfTime):
         shrinker.shrink_factors()
         general = shrinker.case
-        shrinker.shrink_values()
-        for cause in causes:
-            if cause.explains(verdict, shrinker.case.factors()):
-                return cause
-        needs += needs_of(general, shrinker.case, symptom)
+        if not known():
+            shrinker.shrink_values()
+        if not known():
+            steady = symptom.is_steady(shrinker.case)
+            # What a fault seems to need that strikes by chance is chance too.
+            needs += needs_of(general, shrinker.case, symptom) if steady else ()
     breach = symptom.breach(shrinker.case)
     assert isinstance(breach, Breach)  # The shrinker keeps only cases that showed the symptom.
-    causes.append(Cause(shrinker.case, [], breach, needs))
-    return causes[-1]
+    new = Cause(shrinker.case, verdict.status, breach, needs, steady)
+    home = known() or next((cause for cause in causes if cause.absorb(new)), None)
+    if home is None:
+        causes.append(new)
+    return home or new
 
 
 def _rerun(judge: Judge, case: Case) -> str:
@@ -122,7 +104,7 @@ def _rerun(judge: Judge, case: Case) -> str:
 
 
 def _observed_needs(cause: Cause) -> list[Need]:
-    """For a cause that was not shrunk: the factors on which all its cases agree."""
+    """Where flipping factors told nothing: the factors on which all its cases agree."""
     shared = dict(cause.members[0][1]) if len(cause.members) > 3 else {}
     for _, factors in cause.members:
         shared = {name: value for name, value in shared.items() if factors.get(name) == value}
@@ -140,7 +122,7 @@ def _write_up(judge: Judge, cause: Cause) -> Finding:
     first = verdicts[0]
     rule = cause.breach.rule if cause.breach else RULES[first.rule]
     violation = cause.breach.violation if cause.breach else Violation(first.message, first.test)
-    needs = cause.settled_needs() if cause.breach else _observed_needs(cause)
+    needs = cause.needs if cause.breach and cause.steady else _observed_needs(cause)
     terms = (Term("op", "=", (case.op.name,)), *(need.term for need in needs))
     title = f"{case.op.name} {rule.deed}"
     scriptable = violation.test or first.status in ("crash", "timeout")
@@ -159,7 +141,7 @@ def _write_up(judge: Judge, cause: Cause) -> Finding:
         suites=tuple(dict.fromkeys(verdict.suite for verdict in verdicts)),
         case_id=case.id,
         shrunk=cause.breach is not None,
-        message=violation.message,
+        message=violation.message + ("" if cause.steady else " (only on some calls)"),
         rerun=_rerun(judge, case),
         script=script_for(judge, case, title, violation) if scriptable else "",
         excerpt=violation.excerpt,

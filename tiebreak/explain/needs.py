@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from tiebreak import dtypes
 from tiebreak.cases import layouts, recipes
@@ -9,6 +10,8 @@ from tiebreak.cases.case import Case, factor_of, spell
 from tiebreak.cases.query import Term
 from tiebreak.explain import edits
 from tiebreak.explain.symptom import Symptom
+
+MIXTURES = frozenset({"everything", "medley"})
 
 _ROOMY = 24  # A length at which most recipes show what they are for.
 _MANY_ELEMENTS = 200_000  # Past this, flipping every recipe costs more than it tells.
@@ -22,6 +25,17 @@ class Need:
     term: Term
     text: str
     firm: bool = True
+
+    def widened(self, factors: Mapping[str, Any]) -> "Need | None":
+        """The need, or a wider one, that a case with these factors meets. None if there is none."""
+        term = self.term
+        if term.holds(factors):
+            return self
+        if term.sign != "=" or term.factor not in ("dtype", "values", "layout"):
+            return None
+        words = (*term.words, spell(factors[term.factor]))
+        text = _or([*words], 8) if term.factor == "dtype" else self.text
+        return Need(Term(term.factor, "=", words), text, self.firm)
 
 
 def _is(factor: str, text: str, *words: object, sign: str = "=", firm: bool = True) -> Need:
@@ -66,6 +80,9 @@ def _frame(case: Case, symptom: Symptom) -> Iterator[Need]:
             edits.with_frame(case, (length, max(case.rows, 2)), (0,)),
         )
     )
+    if case.rows == 0 and not (last or outer):
+        yield _is("rows", "an empty batch", 0)
+        return
     if rank == 1 and not (last or outer) and False in (last, outer):
         yield _is("rank", "1-D", 1)
     elif rank > 1:
@@ -145,7 +162,7 @@ def _values(case: Case, symptom: Symptom) -> Iterator[Need]:
     names = recipes.names_for(case.dtype)
     failing, passing = _failing(symptom, {name: case.but(values=name) for name in names})
     if failing and len(failing) < len(passing):
-        telling = sorted(failing, key=lambda name: name in ("everything", "medley"))
+        telling = sorted(failing, key=lambda name: name in MIXTURES)
         yield _is("values", f"values such as {_or(telling[:3])}", *failing, firm=False)
 
 
@@ -156,10 +173,11 @@ def needs_of(case: Case, smallest: Case, symptom: Symptom) -> Iterator[Need]:
     """
     roomy = edits.with_length(case, _ROOMY) if case.axes and 0 < case.length < _ROOMY else case
     witness = roomy if symptom.shows(roomy) else case
+    same_frame = (smallest.rows, len(smallest.shape)) == (case.rows, len(case.shape))
     if case.call != "plain":
         yield _is("call", f"call={case.call}", case.call)
     yield from _dtype(witness, symptom)
-    yield from _frame(witness if smallest.rows == case.rows else smallest, symptom)
+    yield from _frame(witness if same_frame else smallest, symptom)
     yield from _arguments(witness, symptom)
     yield from _layouts(witness, symptom)
     yield from _length(smallest, symptom)

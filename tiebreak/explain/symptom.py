@@ -13,6 +13,7 @@ _KINDRED = (
     {"select.value", "select.nan", "index.matches", "index.valid"},
     {"value.accurate", "value.nonfinite"},
 )
+_RETRIES = 4
 
 
 class OutOfTime(Exception):
@@ -41,6 +42,10 @@ class Symptom:
 
     def shows(self, case: Case | None) -> bool:
         return case is not None and bool(self.breach(case))
+
+    def is_steady(self, case: Case) -> bool:
+        """Whether a case that has shown the symptom does so every time."""
+        return all(self._ask(case) for _ in range(_RETRIES) if time.monotonic() < self._deadline)
 
     def _ask(self, case: Case) -> Breach | bool | None:
         if validity.refusal(case) != self._refusal:

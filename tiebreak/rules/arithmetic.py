@@ -1,5 +1,6 @@
 """Rules for results that round: reductions, soft ops, the sparse product and gradients."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -22,6 +23,9 @@ def _beyond(name: str, got: Array, right: Array, bound: Array, wrong: Array) -> 
     where, right = phrases.subscript(name, place), np.asarray(right, np.float64)
     allowed = float(bound[place]) if np.isfinite(right[place] + bound[place]) else 0.0
     limit = f" (within {allowed:.3g})" if allowed else ""
+    # A script has the oracle's value in float64 only, which may round it to within the bound.
+    distance = abs(float(got[place]) - float(right[place]))
+    allowed = math.nextafter(distance, 0) if distance <= allowed else allowed
     return Violation(
         f"{where} is {show(got[place])}, not {show(right[place])}{limit}",
         f"close({where}, {code(right[place])}, {code(allowed)})",

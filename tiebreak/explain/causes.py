@@ -1,0 +1,97 @@
+"""One cause of failures: what it needs, which cases it explains, and when two are the same."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tiebreak import dtypes
+from tiebreak.cases.case import Case
+from tiebreak.cases.query import Term
+from tiebreak.explain.needs import MIXTURES, Need
+from tiebreak.explain.symptom import kin
+from tiebreak.rules import Breach
+from tiebreak.rules.memory import ALIAS
+from tiebreak.verdicts import Verdict
+
+Factors = Mapping[str, Any]
+
+_OUTS = ("out", "out_indices", "any_out")
+_SIZES = ("length", "size")
+# These choose a kernel's code path. A dtype, an argument or a dim may only choose its data.
+_PATH = ("call", "layout", *_OUTS, *_SIZES)
+
+
+@dataclass
+class Cause:
+    """`breach` is the smallest case's; without one, the case was not shrunk.
+
+    `found` are the needs of the first case. `needs` are those, widened to hold for every member.
+    """
+
+    case: Case
+    status: str
+    breach: Breach | None = None
+    found: Sequence[Need] = ()
+    steady: bool = True
+    members: list[tuple[Verdict, Factors]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.needs = list(self.found)
+        self._rules = kin(self.breach.rule.id) if self.breach else set()
+
+    def explains(self, verdict: Verdict, factors: Factors) -> bool:
+        if verdict.status != self.status or self._rules.isdisjoint(verdict.rules):
+            return False
+        return all(need.term.holds(factors) for need in self.needs if need.firm)
+
+    def admit(self, verdict: Verdict, factors: Factors) -> None:
+        self.members.append((verdict, factors))
+        self.needs = [wider for need in self.needs if (wider := need.widened(factors))]
+
+    def absorb(self, other: "Cause") -> bool:
+        """Take over another cause, if it looks like the same fault."""
+        if self.status != other.status or not self._resembles(other):
+            return False
+        if other.case.size < self.case.size and self._rules & other._rules:
+            self.case, self.breach = other.case, other.breach
+        self._rules |= other._rules
+        self.needs = [wider for need in self.needs if (wider := need.widened(other.case.factors()))]
+        return True
+
+    def _resembles(self, other: "Cause") -> bool:
+        path, others = (_firm(cause.found, _PATH) for cause in (self, other))
+        if ALIAS in other._rules - self._rules:  # Any wrong value into an aliased out goes there.
+            others = {term for term in others if term.factor not in _OUTS}
+        if path != others:
+            return False
+        threshold = any(term.factor in _SIZES for term in path)
+        if self._rules.isdisjoint(other._rules):
+            beside_path = _firm(self.found) - path == _firm(other.found) - _firm(other.found, _PATH)
+            return beside_path and any(term.factor != "call" for term in path)
+        if not _dtypes(self.found) & _dtypes(other.found):
+            return False
+        return threshold or _same_data(self.found, other.found)
+
+
+def _firm(needs: Sequence[Need], factors: Collection[str] | None = None) -> set[Term]:
+    terms = (need.term for need in needs if need.firm)
+    return {term for term in terms if factors is None or term.factor in factors}
+
+
+def _dtypes(needs: Sequence[Need]) -> set[str]:
+    terms = _firm(needs, ("dtype", "kind"))
+    return {
+        name
+        for name in dtypes.ALL
+        if all(term.holds({"dtype": name, "kind": dtypes.KIND[name]}) for term in terms)
+    }
+
+
+def _same_data(*both: Sequence[Need]) -> bool:
+    """A mixture shows many faults, so it counts only if one of the two needs nothing else."""
+    first, second = (
+        {word for need in needs if need.term.factor == "values" for word in need.term.words}
+        for needs in both
+    )
+    shared = first & second
+    return bool(shared - MIXTURES or (shared and (first <= MIXTURES or second <= MIXTURES)))
