@@ -62,6 +62,23 @@ def test_only_a_refused_probe_means_unsupported():
     assert {failure.rule for failure in check(nothing_long).failures} == {"call.accepts"}
 
 
+@pytest.mark.parametrize(
+    ("message", "status"),
+    [
+        ("expected scalar type Float but found Double", "unsupported"),
+        ("x must be a float32 tensor", "unsupported"),
+        ("\"sort\" not implemented for 'Double'", "unsupported"),
+        ("index 3 is out of bounds", "fail"),
+    ],
+)
+def test_a_librarys_own_words_can_refuse_a_dtype(message, status):
+    def refuses(x, **keywords):
+        raise RuntimeError(message)
+
+    counts = check(refuses, dtypes=["float64"]).counts
+    assert counts[status] == sum(counts.values())
+
+
 def test_a_should_fails_only_when_strict():
     def detached(x, **keywords):
         return torch.amax(x.detach(), **keywords)

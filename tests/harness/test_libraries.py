@@ -23,3 +23,39 @@ def test_jax_is_not_blamed_for_what_it_documents(tmp_path):
     done, written = run(tmp_path, "jax", *ops, "--suite", "values", "--shard", "1/6")
     assert done.returncode == 0, done.stdout
     assert written["counts"]["pass"] > 50
+
+
+LAZY = """
+import torch, torch._lazy.ts_backend
+
+torch._lazy.ts_backend.init()
+argsort = torch.argsort
+def csr_t_matmul(csr, dense): return csr.t() @ dense
+"""
+
+
+def test_a_torch_device_without_addresses_or_prompt_errors_raises_no_false_alarm(tmp_path):
+    pytest.importorskip("torch")
+    (tmp_path / "lazy.py").write_text(LAZY)
+    suites = (f"--suite={name}" for name in ("layouts", "errors", "placement"))
+    done, written = run(tmp_path, "lazy.py", "--device=lazy", "--dtype=float32", *suites)
+    assert done.returncode == 0, done.stdout
+    assert written["counts"]["pass"] > 100 and not written["counts"]["warn"]
+    assert "torch.lazy has no" in done.stdout and "cannot be CSR" in done.stdout
+
+
+def test_storages_that_are_handles_never_seem_to_overlap():
+    torch = pytest.importorskip("torch")
+    from tiebreak.backends.torch_arrays import TorchArrays
+
+    class OnMps(torch.Tensor):
+        is_cpu = False
+
+    memory = bytearray(64)
+    base, neighbour = (
+        torch.frombuffer(memory, dtype=torch.uint8, offset=at).as_subclass(OnMps) for at in (0, 16)
+    )
+    start, view, other = (
+        TorchArrays("cpu").describe(t).pointer for t in (base, base[16:], neighbour)
+    )
+    assert view == start + 16 and other not in range(start, start + 64)

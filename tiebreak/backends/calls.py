@@ -89,4 +89,7 @@ def observe(backend: Backend, case: Case, inputs: Inputs) -> Observation:
     """Make the case's call. Raises Unsupported or NotRun if it cannot be made."""
     way = _way(backend, case.call)
     with warnings.catch_warnings(action="ignore"):
-        return way(Trial(backend.arrays, backend.kernels[case.op.name], case, inputs))
+        seen = way(Trial(backend.arrays, backend.kernels[case.op.name], case, inputs))
+    if seen.error is not None:
+        backend.arrays.usable()  # A lazy device raises an error once more, at its next use.
+    return seen

@@ -67,8 +67,11 @@ class TorchArrays(Arrays):
         return base.as_strided(view.shape, view.strides, view.offset)
 
     def csr(self, indptr: Any, indices: Any, data: Any, shape: tuple[int, int]) -> torch.Tensor:
-        with warnings.catch_warnings(action="ignore"):
-            return torch.sparse_csr_tensor(indptr, indices, data, shape, check_invariants=False)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return torch.sparse_csr_tensor(indptr, indices, data, shape, check_invariants=False)
+        except NotImplementedError:
+            raise Unsupported(f"{self.place_on.type} tensors cannot be CSR") from None
 
     def holds(self, value: object) -> bool:
         return isinstance(value, torch.Tensor) and value.layout == torch.strided
@@ -83,4 +86,16 @@ class TorchArrays(Arrays):
     def describe(self, array: torch.Tensor) -> Placement:
         version = None if array.is_inference() else array._version
         shape = tuple(array.shape)
-        return Placement(str(array.device), shape, array.stride(), array.data_ptr(), version)
+        return Placement(str(array.device), shape, array.stride(), _address(array), version)
+
+
+def _address(array: torch.Tensor) -> int | None:
+    """Only some devices point at their data. MPS gives a handle, and lazy devices nothing."""
+    if array.is_cpu or array.is_cuda:
+        return array.data_ptr()
+    try:
+        handle = array.untyped_storage().data_ptr()
+    except RuntimeError:
+        return None
+    # Each storage gets an address space of its own, so that none seems to lie within another.
+    return (handle << 64) + array.data_ptr() - handle if handle else None

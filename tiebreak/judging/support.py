@@ -13,7 +13,8 @@ from tiebreak.rules.contracts import Contract
 
 # How libraries say "dtype not supported" without raising TypeError or NotImplementedError.
 _NO_SUCH_DTYPE = re.compile(
-    r"not implemented for '"
+    r"not implemented for '|expected scalar type \w+ but found"
+    r"|must be (an? )?(torch\.)?(half|b?float|u?int\d)"
     r"|(unsupported|not support|n't support|only support).*(type|bool|half|float|int\d)"
     r"|(type|bool|half|float|int\d).*(unsupported|not supported)",
     re.IGNORECASE,
