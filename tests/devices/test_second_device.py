@@ -97,6 +97,12 @@ def test_arrays_on_two_devices_must_be_refused(judge):
     assert verdict(judge, "none", call="mixed-devices,out=contiguous").rule == "device.mixed"
 
 
+def test_shrinking_keeps_the_second_array_that_makes_devices_mixed(judge):
+    found = verdict(judge, "none", call="mixed-devices,out=contiguous")
+    (finding,) = explain(judge, [found], seconds=20)
+    assert finding.shrunk and Case.parse(finding.case_id).outs
+
+
 def test_a_finding_is_shrunk_through_the_child(judge):
     (finding,) = explain(judge, [verdict(judge, "half-guarded")], seconds=20)
     assert (finding.rule, finding.shrunk) == ("device.guard", True)

@@ -42,6 +42,6 @@ def refusal(case: Case) -> str | None:
         return "error.argument"
     if case.arg("pattern") in sparse.MALFORMED:
         return "error.sparse"
-    if case.call == "mixed-devices":
+    if case.call == "mixed-devices" and (case.outs or case.op.family in ("pairs", "sparse")):
         return "device.mixed"
     return None
