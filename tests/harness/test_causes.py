@@ -69,6 +69,14 @@ def test_an_empty_batch_is_named():
     assert finding.needs == ("an empty batch",)
 
 
+def test_a_0d_input_is_named():
+    def never_0d(x, **keywords):
+        return np.atleast_1d(refimpl.argsort(x, **keywords))
+
+    found = findings(never_0d, "argsort", ["edges"])
+    assert [f.needs for f in found if f.rule == "result.shape"] == [("a 0-d input",)]
+
+
 def test_a_fault_that_strikes_by_chance_says_so_and_claims_no_threshold():
     calls = itertools.count()
 

@@ -60,6 +60,7 @@ def test_nothing_judged_is_not_a_pass(tmp_path):
         (["--backend", "empty.py"], "no function named after an op"),
         (["--backend", "numpy", "--device", "cuda"], "use cpu"),
         (["--backend", "torch", "--device", "cuda:99"], "tiebreak doctor"),
+        (["--backend", "array-api:"], "needs a module"),
         (["--backend", "array-api:json"], "no array API namespace"),
         (["--dtype", "half"], "choose from float32"),
         (["--suite", "tie"], "did you mean 'ties'"),

@@ -69,7 +69,9 @@ def load_backend(spec: str, device: str | None = None) -> Backend:
     if spec.startswith("array-api:"):
         from tiebreak.backends.standard_arrays import StandardArrays
 
-        module = _import(spec.partition(":")[2])
+        if not (namespace := spec.partition(":")[2]):
+            raise UsageError("array-api: needs a module, as in array-api:array_api_strict")
+        module = _import(namespace)
         arrays = StandardArrays(module, device or "cpu")
         return _library(spec, module, libraries.ARRAY_API, arrays, contract="array-api")
     if spec.endswith(".py") or os.sep in spec:
@@ -130,7 +132,8 @@ def _import(name: str, *, backend: bool = False) -> ModuleType:
 
 
 def _missing(error: ModuleNotFoundError) -> str:
-    return f"{error}; install it, for example with `pip install {error.name}`"
+    package = "cupy-cuda13x" if error.name == "cupy" else error.name  # Plain cupy has no wheels.
+    return f"{error}; install it, for example with `pip install {package}`"
 
 
 def _import_file(path: Path) -> ModuleType:

@@ -71,7 +71,11 @@ def _dtype(case: Case, symptom: Symptom) -> Iterator[Need]:
 
 def _frame(case: Case, symptom: Symptom) -> Iterator[Need]:
     rank, length = len(case.shape), case.length
-    if rank == 0 or case.op.family in ("pairs", "sparse"):
+    if case.op.family in ("pairs", "sparse"):
+        return
+    if rank == 0:
+        if symptom.breach(case.but(shape=(1,))) is False:
+            yield _is("rank", "a 0-d input", 0)
         return
     last, outer = (
         None if variant is None else symptom.breach(variant)

@@ -21,14 +21,14 @@ _SECONDS_TO_EXPLAIN = 1.5
 def _run(
     function: Callable[..., Any],
     op: str,
-    arrays: str = "torch",
-    device: str | None = None,
-    dtypes: Iterable[str] | None = None,
-    suites: Iterable[str] | None = None,
-    tier: str = "quick",
-    contract: str = "torch",
-    strict: bool = False,
-    expect: str | os.PathLike[str] | None = None,
+    arrays: str,
+    device: str | None,
+    dtypes: Iterable[str] | None,
+    suites: Iterable[str] | None,
+    tier: str,
+    contract: str,
+    strict: bool,
+    expect: str | os.PathLike[str] | None,
 ) -> Run:
     chosen_dtypes = () if dtypes is None else dtype_names(dtypes)
     chosen_suites = (suites,) if isinstance(suites, str) else tuple(suites or ())
@@ -102,6 +102,6 @@ def parametrize(function: Callable[..., Any], op: str, **keywords: Any) -> Calla
             pytest.fail(str(report), pytrace=False)
         return report
 
-    groups = _run(function, op, **keywords).groups.values()
+    groups = _run(function, op, **{**(check.__kwdefaults__ or {}), **keywords}).groups.values()
     cases = [pytest.param(partial(conformance, g.suite.name), id=g.name) for g in groups]
     return pytest.mark.parametrize("conformance", cases)
