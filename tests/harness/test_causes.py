@@ -46,6 +46,7 @@ def test_one_fault_is_one_finding_whatever_rule_it_breaks():
 
     (finding,) = findings(ignores_strides, "sum", ["out"])
     assert "strided out" in finding.needs and len(finding.rules) > 1
+    assert {"X", "?"} <= set(finding.buffer.cells)
 
 
 def test_two_faults_under_one_rule_stay_apart():

@@ -64,13 +64,18 @@ class Cause:
             others = {term for term in others if term.factor not in _OUTS}
         if path != others:
             return False
-        threshold = any(term.factor in _SIZES for term in path)
         if self._rules.isdisjoint(other._rules):
             beside_path = _firm(self.found) - path == _firm(other.found) - _firm(other.found, _PATH)
             return beside_path and any(term.factor != "call" for term in path)
         if not _dtypes(self.found) & _dtypes(other.found):
             return False
-        return threshold or _same_data(self.found, other.found)
+        return any(map(_is_rare, path)) or _same_data(self.found, other.found)
+
+
+def _is_rare(term: Term) -> bool:
+    """Two faults are unlikely to need one size, or one particular layout."""
+    particular = term.factor == "layout" and term.sign == "=" and "contiguous" not in term.words
+    return particular or term.factor in _SIZES
 
 
 def _firm(needs: Sequence[Need], factors: Collection[str] | None = None) -> set[Term]:

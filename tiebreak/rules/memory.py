@@ -63,6 +63,21 @@ def _picture(name: str, stored: Stored, after: Array, missing: Array | None, at:
     return BufferMap(f"out ({name})", start, cells[start : start + _PICTURED].tobytes().decode())
 
 
+def _unwritten(e: Evidence, name: str, after: Array) -> Array | None:
+    """The cells of an out that received no result; None if there is none, or no telling."""
+    if e.out_kinds[name] not in layouts.OUTS or e.aliases:
+        return None
+    stored = e.inputs.outs[name]
+    held = stored.view.of(after)
+    if e.values_are_wrong:
+        untouched = ~stored.view.of(_changed(stored, after))
+        return np.asarray(untouched & ~same(held, e.expected[name]))
+    result = e.results.get(name)
+    if result is None or result.shape != held.shape or identical(held, result):
+        return None
+    return np.asarray(~same(held, result))
+
+
 @rule("out.bounds", "wrote outside `out`", OUT_NOTES, Stage.MEMORY)
 def bounds(e: Evidence) -> Violation | None:
     """No cell outside an `out` view changes."""
@@ -79,7 +94,7 @@ def bounds(e: Evidence) -> Violation | None:
                 f"the first at offset {at} of its buffer",
                 f"unchanged('out_{name}', {at})",
                 phrases.excerpt("buffer", _with_view_of(out.buffer, stored), out.buffer, at),
-                _picture(name, stored, out.buffer, None, at),
+                _picture(name, stored, out.buffer, _unwritten(e, name, out.buffer), at),
             )
     return None
 
@@ -127,17 +142,9 @@ def layout(e: Evidence) -> Violation | None:
 def written(e: Evidence) -> Violation | None:
     """Every cell of `out` receives its result."""
     for name, out in e.seen.outs.items():
-        if out.buffer is None or e.out_kinds[name] not in layouts.OUTS or e.aliases:
+        if out.buffer is None or (missing := _unwritten(e, name, out.buffer)) is None:
             continue
         stored = e.inputs.outs[name]
-        held = stored.view.of(out.buffer)
-        if e.values_are_wrong:
-            untouched = ~stored.view.of(_changed(stored, out.buffer))
-            missing = np.asarray(untouched & ~same(held, e.expected[name]))
-        elif identical(held, e.results[name]):
-            continue
-        else:
-            missing = np.asarray(~same(held, e.results[name]))
         place = phrases.first(missing)
         if place is not None:
             at = stored.view.offset + int(np.dot(place, stored.view.strides))
