@@ -34,8 +34,8 @@ class Need:
         if term.sign != "=" or term.factor not in ("dtype", "values", "layout"):
             return None
         words = (*term.words, spell(factors[term.factor]))
-        text = _or([*words], 8) if term.factor == "dtype" else self.text
-        return Need(Term(term.factor, "=", words), text, self.firm)
+        texts = {"dtype": _or([*words], 8), "layout": f"{_or([*words])} input", "values": self.text}
+        return Need(Term(term.factor, "=", words), texts[term.factor], self.firm)
 
 
 def _is(factor: str, text: str, *words: object, sign: str = "=", firm: bool = True) -> Need:
