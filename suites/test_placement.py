@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from tiebreak.cases import validity
 from tiebreak.extend import Case, Plan, suite
 
 # A short and a long row take different launches, and each needs its own guard and stream.
@@ -17,7 +18,7 @@ def placement(plan: Plan) -> Iterator[Case]:
     for device in range(max(plan.scope.devices, 2)):
         yield from (case.but(device=device) for case in _calls(plan, "other-current"))
     for case in _calls(plan, "mixed-devices", out="contiguous"):
-        if case.outs or plan.op.family in ("pairs", "sparse"):
+        if validity.refusal(case):  # It has two arrays to put apart.
             yield case.but(device=0)
 
 

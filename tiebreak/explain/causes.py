@@ -46,6 +46,9 @@ class Cause:
 
     def admit(self, verdict: Verdict, factors: Factors) -> None:
         self.members.append((verdict, factors))
+        self._widen(factors)
+
+    def _widen(self, factors: Factors) -> None:
         self.needs = [wider for need in self.needs if (wider := need.widened(factors))]
 
     def absorb(self, other: "Cause") -> bool:
@@ -55,7 +58,7 @@ class Cause:
         if other.case.size < self.case.size and self._rules & other._rules:
             self.case, self.breach = other.case, other.breach
         self._rules |= other._rules
-        self.needs = [wider for need in self.needs if (wider := need.widened(other.case.factors()))]
+        self._widen(other.case.factors())
         return True
 
     def _resembles(self, other: "Cause") -> bool:

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from tiebreak.cases.case import Case, spell
 from tiebreak.cases.query import Query, Term
-from tiebreak.explain.causes import Cause
+from tiebreak.explain.causes import Cause, Factors
 from tiebreak.explain.needs import Need, needs_of
 from tiebreak.explain.script import script_for
 from tiebreak.explain.shrink import Shrinker
@@ -43,18 +43,22 @@ def _causes(judge: Judge, verdicts: list[Verdict], deadline: float) -> list[Caus
     unshrunk: dict[tuple[str, str], Cause] = {}
     for verdict in verdicts:
         case = Case.parse(verdict.case_id)
-        member = (verdict, case.factors())
-        home = next((cause for cause in shrunk if cause.explains(*member)), None)
+        factors = case.factors()
+        home = _explaining(shrunk, verdict, factors)
         if home is None and verdict.status in ("fail", "warn") and len(shrunk) < _CAUSES_AN_OP:
             home = _investigate(judge, case, verdict, shrunk, deadline)
         if home is None:
             home = unshrunk.setdefault((verdict.status, verdict.rule), Cause(case, verdict.status))
-        home.admit(*member)
+        home.admit(verdict, factors)
     for chancy in (cause for cause in shrunk if not cause.steady):
         first = chancy.members[0][0]
         if strays := unshrunk.pop((first.status, first.rule), None):  # They did not recur.
             chancy.members += strays.members
     return shrunk + list(unshrunk.values())
+
+
+def _explaining(causes: list[Cause], verdict: Verdict, factors: Factors) -> Cause | None:
+    return next((cause for cause in causes if cause.explains(verdict, factors)), None)
 
 
 def _investigate(
@@ -67,8 +71,7 @@ def _investigate(
     steady = True
 
     def known() -> Cause | None:
-        factors = shrinker.case.factors()
-        return next((cause for cause in causes if cause.explains(verdict, factors)), None)
+        return _explaining(causes, verdict, shrinker.case.factors())
 
     try:
         if not symptom.shows(case):

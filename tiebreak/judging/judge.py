@@ -49,8 +49,7 @@ class Judge:
 
     def inputs(self, case: Case) -> Inputs:
         """The case's arrays, without a call of the kernel."""
-        with ieee():
-            return build(case, self._support.known(case).results)
+        return build(case, self._support.known(case).results)
 
     def examine(self, case: Case) -> Judgement:
         """The rules that the backend breaks on a case. Raises Unsupported or NotRun."""
@@ -59,7 +58,8 @@ class Judge:
         offer = self._offer(case)
         if (judgement := self._second_device.examine(case)) is not None:
             return judgement
-        inputs = self.inputs(case)
+        with ieee():
+            inputs = build(case, offer.results)
         with self._watch(case):
             seen = observe(self.backend, case, inputs)
             self.lost_device = seen.error is not None and not self.backend.arrays.usable()
