@@ -30,7 +30,8 @@ def test_the_fault_is_there(library, version, device, script):
         pytest.skip("no GPU")
     if library == "numpy" and not module._core._multiarray_umath.__cpu_features__.get("AVX2"):
         pytest.skip("no AVX2")
-    with pytest.raises((AssertionError, RuntimeError, TypeError, ValueError)) as failure:
+    errors = (TypeError, ValueError) if library == "cupy" else (RuntimeError,)
+    with pytest.raises((AssertionError, *errors)) as failure:
         exec(script, {})
     assert "assert" not in script or failure.type is AssertionError
 

@@ -1,4 +1,4 @@
-"""The adapters of other libraries, on a slice of the suites. `tox -e peers` runs two in full."""
+"""The adapters of other libraries, on a slice of the suites. `tox -e peers` runs more of two."""
 
 import pytest
 from harness.commands import report, tiebreak

@@ -1,1 +1,1 @@
-"""A second batch, written from bug reports by someone who had not seen the suites or the cases."""
+"""A second batch, written from bug reports by a model that had not seen the suites or the cases."""
