@@ -14,6 +14,7 @@
 #include <string.h>
 
 #include "redirect.h"
+#include "sites.h"
 
 enum { kBucketBits = 10, kBucketSize = 8, kLeastZone = 128, kGreatestZone = 4096 };
 
@@ -92,16 +93,19 @@ EXPORTED void tiebreak_check(unsigned char* start) {
 }
 
 static void* watched_malloc(size_t size) {
+  NOTE_CALLER();
   return watching ? track(malloc(with_zone(size)), size, true) : malloc(size);
 }
 
 static void* watched_calloc(size_t count, size_t each) {
+  NOTE_CALLER();
   size_t size;
   if (!watching || __builtin_mul_overflow(count, each, &size)) return calloc(count, each);
   return track(calloc(with_zone(size), 1), size, false);
 }
 
 static void* watched_realloc(void* start, size_t size) {
+  NOTE_CALLER();
   if (!start) return watched_malloc(size);
   tiebreak_check(start);
   if (!watching || !size) return realloc(start, size);
@@ -109,11 +113,13 @@ static void* watched_realloc(void* start, size_t size) {
 }
 
 static void* watched_memalign(size_t alignment, size_t size) {
+  NOTE_CALLER();
   if (!watching) return memalign(alignment, size);
   return track(memalign(alignment, with_zone(size)), size, true);
 }
 
 static int watched_posix_memalign(void** start, size_t alignment, size_t size) {
+  NOTE_CALLER();
   if (!watching) return posix_memalign(start, alignment, size);
   const int status = posix_memalign(start, alignment, with_zone(size));
   if (!status) track(*start, size, true);
@@ -146,6 +152,7 @@ static void redirect_allocators(void) {
       {dlsym(RTLD_NEXT, "malloc_usable_size"), watched_usable_size},
   };
   tiebreak_redirect(redirections, sizeof redirections / sizeof *redirections);
+  redirect_new();
 }
 
 // The bytes that the process holds from malloc.

@@ -8,7 +8,9 @@ import pytest
 import refimpl
 import tiebreak
 from tiebreak.backends import paths
+from tiebreak.cases.case import Case
 from tiebreak.cli import main
+from tiebreak.extend import load_source
 from tiebreak.judging import judge
 
 FLOAT32 = {"arrays": "numpy", "dtypes": ["float32"]}
@@ -19,7 +21,7 @@ def switching(size_of, threshold):
 
     def topk(x, k, dim=-1):
         values, indices = refimpl.topk(x, k, dim)
-        size = size_of(x, k)
+        size = size_of(np.moveaxis(x, dim, -1), k)
         if size <= threshold:
             indices = indices * (size != threshold)
         return values, indices
@@ -42,6 +44,65 @@ def test_a_fault_at_an_odd_threshold_is_found(size_of, threshold):
     assert f" {threshold + 1} to " in note
 
 
+@pytest.mark.parametrize(
+    "is_special",
+    [
+        lambda x, dim, descending: x.dtype == np.float16,
+        lambda x, dim, descending: descending,
+        lambda x, dim, descending: dim % x.ndim < x.ndim - 1,
+    ],
+    ids=["dtype", "direction", "axis"],
+)
+def test_a_threshold_of_one_form_of_call_is_found(is_special):
+    def argsort(x, dim=-1, descending=False, stable=False):
+        order = refimpl.argsort(x, dim=dim, descending=descending, stable=True)
+        if is_special(x, dim, descending) and x.shape[dim] <= 5555:
+            return order * (x.shape[dim] != 5555)
+        return order
+
+    chosen = {"dtypes": ["float32", "float16"], "suites": ["paths"]}
+    report = tiebreak.check(argsort, "argsort", arrays="numpy", **chosen)
+    assert {Case.parse(verdict.case_id).length for verdict in report.failures} == {5555}
+
+
+COMPILED = """
+// tiebreak: DTYPES = ["float32"]
+// tiebreak: DOMAIN = "rank=2 axis=last layout=contiguous rows=2 length>=1 nan=false inf=false"
+#include <dlpack/dlpack.h>
+#include <stdlib.h>
+extern "C" void amax(const DLTensor* x, DLTensor* values) {
+  const long length = x->shape[1];
+  float on_the_stack[7777];
+  volatile float* copy = length <= 7777 ? on_the_stack : ALLOCATE;
+  for (int row = 0; row < 2; ++row) {
+    for (long i = 0; i < length; ++i) copy[i] = ((float*)x->data)[row * length + i];
+    float greatest = copy[0];
+    for (long i = 0; i < length; ++i) greatest = copy[i] > greatest ? copy[i] : greatest;
+    ((float*)values->data)[row] = greatest;
+  }
+  if (length > 7777) RELEASE;
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("allocate", "release"),
+    [("(float*)malloc(4 * length)", "free((void*)copy)"), ("new float[length]", "delete[] copy")],
+    ids=["malloc", "new"],
+)
+def test_a_path_inside_compiled_code_shows_in_where_it_allocates(allocate, release, tmp_path):
+    pytest.importorskip("torch")
+    source = tmp_path / "amax.cpp"
+    source.write_text(COMPILED.replace("ALLOCATE", allocate).replace("RELEASE", release))
+    module = load_source(source)
+    report = tiebreak.check(
+        module.amax, "amax", dtypes=module.DTYPES, domain=module.DOMAIN, suites=["paths"]
+    )
+    (note,) = (note for note in report.notes if "paths" in note)
+    assert report.ok and "2 paths" in note and "length 1 to 7777" in note
+    assert "length 7778 to" in note and "an allocation at" in note
+
+
 def test_the_search_stays_in_the_domain():
     def length(x, k):
         assert x.shape[-1] % 24 == 0 and k <= 4
@@ -58,7 +119,7 @@ def test_a_path_inside_compiled_code_shows_in_the_ops_that_it_dispatches(monkeyp
     monkeypatch.setattr(paths, "is_the_users", lambda module, file: False)
 
     def amax(x, dim=None, keepdim=False):
-        return torch.amax(x.neg().neg() if x.shape[-1] > 777 else x, dim, keepdim)
+        return torch.amax(x.neg().neg() if x.shape[dim or 0] > 777 else x, dim, keepdim)
 
     report = tiebreak.check(amax, "amax", dtypes=["float32"], suites=["paths"])
     (note,) = (note for note in report.notes if "paths" in note)

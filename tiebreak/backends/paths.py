@@ -1,8 +1,9 @@
 """Observes which path a call takes through a kernel, from outside it.
 
 The marks of a path are the Python instructions that run in the user's code, the PyTorch ops that
-are dispatched, the number of allocations, and on a GPU each kernel with its block's shape. They
-leave out what merely grows with the input, such as sizes, grids and the turns of a loop.
+are dispatched, the number of tensors made, the places where compiled code allocates, and on a GPU
+each kernel with its block's shape. They leave out what merely grows with the input, such as sizes,
+grids and the turns of a loop.
 """
 
 import json
@@ -11,30 +12,35 @@ import sys
 import sysconfig
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from tiebreak.backends.memory import heap
 from tiebreak.backends.trial import Trial
+from tiebreak.cache import cache_folder
 
 _MOST_INSTRUCTIONS = 20_000  # A Python loop over the elements is followed only this far.
 _MOST_ALLOCATIONS = 8
 # These keep caches, and so take another path on a later call.
 _LIBRARIES = frozenset({"numpy", "torch", "jax", "cupy", "triton", "numba", "ml_dtypes", "refimpl"})
+_FOLDERS_OF_OTHERS = _LIBRARIES | {"lib-dynload", "jaxlib", "llvmlite"}
+# What these allocate, they allocate for some other code.
+_RUNTIMES = ("ld-", "libc.", "libffi", "libgcc", "libgomp", "libpython", "libstdc++")
 
 
 def path_of(trial: Trial) -> str:
     """Makes the call, and gives its marks, one on each line. It must not be the first call."""
     marks: set[str] = set()
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), ExitStack() as watchers:
         if trial.arrays.name == "torch":
-            with _profiled(trial, marks), _traced(marks):
-                trial.call()
-        else:
-            with _traced(marks):
-                trial.call()
+            watchers.enter_context(_profiled(trial, marks))
+        if trial.arrays.uses_the_heap:
+            watchers.enter_context(_allocations(marks))
+        with _traced(marks):
+            trial.call()
     return "\n".join(sorted(marks)) or "nothing"
 
 
@@ -47,6 +53,25 @@ def is_the_users(module: str, file: str) -> bool:
         (sysconfig.get_path("stdlib"), "<")
     )
     return package not in _LIBRARIES and not is_standard
+
+
+@cache
+def _is_the_users_library(file: str) -> bool:
+    folders = {part.removesuffix(".libs") for part in Path(file).parts}
+    is_a_runtime = not file or Path(file).name.startswith(_RUNTIMES)
+    is_a_helper = Path(file).parent == cache_folder()
+    return not (is_a_runtime or is_a_helper) and folders.isdisjoint(_FOLDERS_OF_OTHERS)
+
+
+@contextmanager
+def _allocations(marks: set[str]) -> Iterator[None]:
+    with heap.noting_sites() as sites:
+        yield
+    marks.update(
+        f"an allocation at {Path(file).name}+{offset:#x}"
+        for file, offset in sites
+        if _is_the_users_library(file)
+    )
 
 
 @contextmanager

@@ -79,10 +79,10 @@ class Plan:
     """One suite's choice of cases for one op: the same on every machine and in every process."""
 
     def __init__(
-        self, suite: str, op: Op, scope: Scope, paths: Mapping[str, str] | None = None
+        self, suite: str, op: Op, scope: Scope, paths: dict[str, str] | None = None
     ) -> None:
         self.op, self.scope = op, scope
-        self.paths = {} if paths is None else paths  # Those that its cases took, by their ids.
+        self.paths = {} if paths is None else paths  # By case id; see `Group.cases`.
         self.domain = scope.domain(op)
         self.full = scope.tier != "quick"
         self.layouts = scope.layouts

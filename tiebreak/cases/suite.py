@@ -4,7 +4,7 @@ import importlib
 import itertools
 import pkgutil
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import entry_points
@@ -100,8 +100,9 @@ class Group:
     def name(self) -> str:
         return f"{self.suite.name}[{self.op.name}]"
 
-    def cases(self, paths: Mapping[str, str] | None = None) -> Iterator[Case]:
-        """The caller adds each case's path to `paths`, by id, before it asks for the next."""
+    def cases(self, paths: dict[str, str] | None = None) -> Iterator[Case]:
+        """A suite puts into `paths` the id of each case whose path it wants to know, and the caller
+        fills that in before it asks for the next."""
         index, count = self.shard
         is_steered = self.scope.domain(self.op) and not self.suite.as_given
         cases = self._planned(paths)
@@ -120,7 +121,7 @@ class Group:
                 seen.add(case.id)
                 yield case
 
-    def _planned(self, paths: Mapping[str, str] | None) -> Iterator[Case]:
+    def _planned(self, paths: dict[str, str] | None) -> Iterator[Case]:
         """The suite's cases, and then those that the op adds to it."""
         plan = Plan(self.suite.name, self.op, self.scope, paths)
         yield from self.suite.cases(plan)

@@ -60,16 +60,12 @@ def verdicts_of(
         if verdict.status in JUDGED and not judge.lost_device and not is_free:
             reusable = verdict.values_judged is True
             cost.note(case, judge.seconds_in_backend - before, reusable, partial(judge.time, case))
-        if (
-            suite.follows_paths
-            and case.call == "plain"
-            and verdict.status in ("pass", "warn", "fail")
-        ):
-            # Other dtypes and arguments leave other marks, but belong to the path of their sizes.
-            if _sizes(case) not in by_sizes:
-                by_sizes[_sizes(case)] = judge.path(case)
-            paths[case.id] = by_sizes[_sizes(case)]
-            verdict = replace(verdict, path=paths[case.id])
+        is_whole = case.call == "plain" and verdict.status in ("pass", "warn", "fail")
+        if suite.follows_paths and is_whole:
+            # A case that is not watched counts for the path of the last one of its sizes that was.
+            if case.id in paths:
+                paths[case.id] = by_sizes[_sizes(case)] = judge.path(case)
+            verdict = replace(verdict, path=by_sizes.get(_sizes(case), ""))
         announce("")
         if case is not planned and not verdict.message:
             verdict = replace(verdict, message=REUSED_SHAPE)

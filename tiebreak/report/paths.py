@@ -31,7 +31,8 @@ def path_notes(verdicts: Iterable[Verdict]) -> Iterator[str]:
 
 def _describe(cases: list[Case], marks: set[str]) -> str:
     """`marks` are those that no other path has."""
-    spans = []
+    spans = [cases[0].dtype] * (len({case.dtype for case in cases}) == 1)
+    spans += ["an outer dim"] * all(case.axis == "outer" for case in cases)
     for factor in ("length", "rows", "k"):
         if sizes := [case.factors()[factor] for case in cases if factor in case.factors()]:
             least, greatest = min(sizes), max(sizes)

@@ -40,6 +40,7 @@ def _load() -> ctypes.PyDLL | str:
     library.tiebreak_start.argtypes = [ctypes.c_int, ctypes.c_size_t]
     library.tiebreak_check.argtypes = [ctypes.c_void_p]
     library.tiebreak_stop.restype = _Overrun
+    library.tiebreak_site.restype = ctypes.c_char_p
     return library if library.tiebreak_prepare() else "the process has a malloc other than glibc's"
 
 
@@ -82,6 +83,23 @@ def bytes_held() -> int | None:
     """What the whole process holds from malloc."""
     library = _load()
     return None if isinstance(library, str) else int(library.tiebreak_bytes_held())
+
+
+@contextmanager
+def noting_sites() -> Iterator[list[tuple[str, int]]]:
+    """Gives a list that afterwards holds each file and offset from which this thread allocated."""
+    library, offset = _load(), ctypes.c_size_t()
+    sites: list[tuple[str, int]] = []
+    if isinstance(library, str):
+        yield sites
+        return
+    library.tiebreak_start_noting()
+    try:
+        yield sites
+    finally:
+        for number in range(library.tiebreak_stop_noting()):
+            file = library.tiebreak_site(number, ctypes.byref(offset))
+            sites.append((os.fsdecode(file), offset.value))
 
 
 @contextmanager
