@@ -79,3 +79,16 @@ unsigned long long libraries_loaded(void) {
   dl_iterate_phdr(read_count, &count);
   return count;
 }
+
+static int find_place(struct dl_phdr_info* library, size_t size, void* sought) {
+  struct place* place = sought;
+  if (!segment_at(library, PT_LOAD, place->offset)) return 0;
+  *place = (struct place){library->dlpi_name, place->offset - library->dlpi_addr};
+  return 1;
+}
+
+struct place place_of(const void* address) {
+  struct place place = {"", (uintptr_t)address};
+  dl_iterate_phdr(find_place, &place);
+  return place;
+}

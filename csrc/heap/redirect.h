@@ -1,6 +1,8 @@
 // Makes every loaded library call one function where it called another.
 #pragma once
 
+#include <stdint.h>
+
 #define EXPORTED __attribute__((visibility("default")))
 
 struct redirection {
@@ -14,3 +16,11 @@ EXPORTED void tiebreak_redirect(const struct redirection* redirections, int coun
 
 // A number that changes whenever a library is loaded.
 unsigned long long libraries_loaded(void);
+
+struct place {
+  const char* file;  // It is empty for the program itself, and for code that is in no file.
+  uintptr_t offset;
+};
+
+// As dladdr, which takes a millisecond in a large library because it also looks for a symbol.
+struct place place_of(const void* address);

@@ -3,10 +3,9 @@
 #include "sites.h"
 
 #include <dlfcn.h>
-#include <link.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdint.h>
+#include <stddef.h>
 
 #include "redirect.h"
 
@@ -57,11 +56,9 @@ EXPORTED int tiebreak_stop_noting(void) {
   return count;
 }
 
-// The file that holds a site, and its offset there. The program itself has the empty name.
+// The file that holds a site, and its offset there.
 EXPORTED const char* tiebreak_site(int number, size_t* offset) {
-  Dl_info info;
-  struct link_map* library;
-  if (!dladdr1(sites[number], &info, (void**)&library, RTLD_DL_LINKMAP)) return "";
-  *offset = (uintptr_t)sites[number] - library->l_addr;
-  return library->l_name;
+  struct place place = place_of(sites[number]);
+  *offset = place.offset;
+  return place.file;
 }
