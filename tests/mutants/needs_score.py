@@ -9,7 +9,8 @@ import warnings
 from collections import Counter
 from functools import cache
 
-from mutants.triggers import TRIGGERS
+from mutants import triggers
+from mutants.reported import known_triggers
 from tiebreak import dtypes
 from tiebreak.backends.load import function_backend
 from tiebreak.cases.op import find_op
@@ -17,6 +18,8 @@ from tiebreak.cases.query import Query
 from tiebreak.explain.findings import explain
 from tiebreak.judging.judge import Judge
 from tiebreak.rules.contracts import find_contract
+
+TRIGGERS = triggers.TRIGGERS | known_triggers.TRIGGERS
 
 _SAME_FACTOR = {"kind": "dtype", "any_out": "out", "out_indices": "out"}
 _NAMED_ONLY = {"layout", "out"}

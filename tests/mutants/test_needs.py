@@ -4,8 +4,7 @@ import pytest
 
 pytest.importorskip("torch")
 
-from mutants.needs_score import finding_of, score
-from mutants.triggers import TRIGGERS
+from mutants.needs_score import TRIGGERS, finding_of, score
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
