@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from tiebreak import dtypes
-from tiebreak.cases import layouts
+from tiebreak.cases import layouts, recipes
 from tiebreak.cases.case import Case
-from tiebreak.cases.levels import UNSET, any_of
+from tiebreak.cases.levels import UNSET, any_of, first_value
 from tiebreak.cases.plan import Plan
 
 # The dtypes that few kernels have share one level.
@@ -15,9 +15,10 @@ DTYPES = [name for name in dtypes.REAL if name not in _RARE] + [_RARE]
 # Where cases are dear, so do the dtypes that usually share their code.
 HALF = any_of("float16", "bfloat16")
 WIDTHS = ("float32", HALF, "float64", any_of("int8", "uint8", "int16"), "int32", "int64")
+# Where the dtype is not crossed it is one that most kernels take, lest the case be lost.
 _MOSTLY_FLOATS = (
     *("float32", "float32", "float32", "float64", "float16", "bfloat16", "int32", "int64"),
-    any_of("int8", "uint8", "int16", "bool", "int8", "uint8", "int16", _RARE),
+    any_of("int8", "uint8", "int16"),
 )
 
 # The arguments that turn an order round. An op that has neither ignores them.
@@ -60,4 +61,14 @@ def once(plan: Plan, *cross: str, **factors: Any) -> Iterator[Case]:
     """As `crossed`, in one round whatever the tier, for cases that are dear."""
     usual: dict[str, Any] = {"values": plan.op.accept.revealing, "stable": MOSTLY_STABLE}
     usual |= {"dtype": _MOSTLY_FLOATS, "apart": "dtype" in cross or "values" in cross}
-    return plan.cover(cross=cross, pairs=False, **(usual | factors))
+    cases = plan.cover(cross=cross, pairs=False, **(usual | factors))
+    return cases if "values" in factors else map(_never_dull, cases)
+
+
+def _never_dull(case: Case) -> Case:
+    """A lone row of a medley may be constant, sorted or all NaN, and would hide most faults."""
+    if case.rows > 1 or not case.values.startswith("medley"):
+        return case
+    accept = case.op.accept
+    telling = first_value(accept.revealing)
+    return case.but(values=telling if telling in recipes.names_for(case.dtype) else accept.tame)

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from tiebreak.suites.levels import DIRECTION, MOSTLY_CONTIGUOUS, MOSTLY_NO_OUT, crossed, once
+from tiebreak.suites.levels import DIRECTION, MOSTLY_CONTIGUOUS, MOSTLY_NO_OUT, crossed, once, past
 
 from tiebreak import dtypes
 from tiebreak.cases.call import factor_of
@@ -12,13 +12,13 @@ from tiebreak.cases.levels import (
     first_of,
     rows,
 )
-from tiebreak.extend import Case, Plan, suite
+from tiebreak.extend import Case, Plan, Shape, suite
 
 
 @suite()
 def determinism(plan: Plan) -> Iterator[Case]:
     """A call gives the same bits each time, owes nothing to the call before, and leaves earlier
-    results alone. It is right in each of up to 300 calls in a burst."""
+    results alone. It is right in each of the hundreds of calls in a burst."""
     values = ("random", any_of("near-one", "ties"), plan.op.accept.revealing[0])
     usual = {"call": ("repeat",), "layout": MOSTLY_CONTIGUOUS, "out": MOSTLY_NO_OUT}
     yield from crossed(
@@ -61,17 +61,23 @@ def determinism(plan: Plan) -> Iterator[Case]:
         k=("two", "half"),
         elements=4e5,
     )
-    # A race may show on one call in many: within a block, between warps, and between blocks.
+    yield from _bursts(plan)
+
+
+def _bursts(plan: Plan) -> Iterator[Case]:
+    """A race may show on one call in many: within a block, between warps, between the blocks of a
+    row, and between those of several rows."""
     tame = plan.op.accept.tame
-    for length, frame, recipe in (
-        (range(65, 256), rows(4), "small" if "indices" in plan.op.results else tame),
-        (range(2049, 3000), rows(2), tame),
-        (range(32769, 34000), VECTOR, tame),
-    )[: 3 if plan.op.cost < 10 else 1]:
+    shapes = [(range(65, 256), rows(4), "small" if "indices" in plan.op.results else tame)]
+    if plan.op.cost < 10:
+        shapes += [(range(2049, 3000), rows(2), tame), (range(32769, 34000), VECTOR, tame)]
+        shapes += [(past(16), rows(5), tame)] * (plan.full or plan.op.shape is not Shape.SAME)
+        shapes += [(past(20), VECTOR, tame)] * plan.full
+    for length, frame, recipe in shapes:
         yield from once(
             plan,
             "dtype",
-            call=("burst",),
+            call=("long-burst" if plan.full else "burst",),
             dtype=(first_of("float32", *plan.op.dtypes),),
             values=(recipe,),
             length=(length,),

@@ -31,7 +31,7 @@ ALIKE = (
     any_of("step2", "column", "reversed"),
     any_of("padded", "skip-rows"),
     any_of("transposed", "fortran", "fortran-step2"),
-    any_of("misaligned", "misaligned", "offset"),
+    "misaligned",
 )
 _OTHER_SIZES = (2, 3, 5, 4, 2, 3)  # They differ, so that one dim cannot stand in for another.
 
@@ -65,6 +65,7 @@ def layouts(plan: Plan) -> Iterator[Case]:
         length=(past(10),),
         frame=(rows(3),),
         k=("two",),
+        values=plan.op.accept.revealing[:2],
         **usual,
     )
     yield from crossed(
@@ -85,6 +86,7 @@ def layouts(plan: Plan) -> Iterator[Case]:
         frame=(frame(3, 4, LENGTH),),
     )
     yield from _every_dim(plan)
+    yield from _dims_of_one(plan)
     yield from _tiled_dims(plan)
     if plan.op.signature.dims.takes_several:
         yield from _most_dims(plan)
@@ -119,6 +121,19 @@ def _every_dim(plan: Plan) -> Iterator[Case]:
         length=(range(2, 5),),
         **usual,
     )
+
+
+def _dims_of_one(plan: Plan) -> Iterator[Case]:
+    """Kernels drop or merge the dims of size 1, so one stands at each place beside each dim."""
+    frames = [
+        Frame(tuple(1 if at == place else size for at, size in enumerate(one.sizes)))
+        for rank in range(2, 5)
+        for one in _frames(rank, 1)
+        for place in range(rank)
+        if place != one.length_axis
+    ]
+    usual = {"values": ("random",), "spelling": ("positive", "negative"), "elements": 1e5}
+    yield from crossed(plan, "frame", frame=frames, length=(range(6, 70),), **usual)
 
 
 def _tiled_dims(plan: Plan) -> Iterator[Case]:

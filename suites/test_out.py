@@ -76,7 +76,7 @@ def out(plan: Plan) -> Iterator[Case]:
             )
     for case in crossed(
         plan,
-        *("out", "frame", "keepdim"),
+        *("out", "frame", "keepdim", "length"),
         out=plan.scope.odd_outs,
         apart=plan.op.signature.casts_out,  # Then the wrong dtype depends on the input's kind.
         layout=("contiguous", "contiguous", any_of("step2", "transposed", "offset")),

@@ -10,11 +10,13 @@ from tiebreak.extend import Case, Plan, Shape, suite
 VOCABULARIES = (32_000, 50_257, 128_256, 129_280, 151_936, 262_144)
 HIDDEN_SIZES = (768, 4096, any_of(5120, 7168, 8192), any_of(12_288, 14_336, 16_384))
 EXPERTS = (8, 16, 32, 60, 64, 128, 160, 256, 384)
-# Each power of two up to 2,048 has a stretch of k below it, in which samplers' round values lie.
-SAMPLED = (1, 2, *(range(2**power + 1, 2 ** (power + 1) + 1) for power in range(1, 11)))
+# Samplers' round values of k lie at a power of two, or in a stretch between two.
+POWERS = tuple(2**power for power in range(2, 12))
+SAMPLED = (1, 2, *(range(power // 2 + 1, power) for power in POWERS))
 
 _BATCHES = (1, 2, 4, 8, 17, 33, 65, 129, 257, 1025, 4097, 16_385, 65_536)
 _CHEAP = 0.5  # An op that costs no more than this reads its input once, and gives little back.
+_DEAREST = 3  # One that costs no more than this gets a row of every vocabulary.
 
 
 @suite(lambda op: op.signature.rank is None)
@@ -33,7 +35,7 @@ def serving(plan: Plan) -> Iterator[Case]:
             yield from once(plan, "values", length=(length,), frame=(frame,), **factors)
 
     for length in VOCABULARIES:
-        yield from batch(length, 3.1e5)
+        yield from batch(length, max(3.1e5, length * min(plan.op.cost, _DEAREST)))
     for hidden_size in HIDDEN_SIZES:
         yield from batch(hidden_size, 3e5)
     for experts, room in ((8, 5.3e5), (any_of(64, 128), 4e5), (any_of(256, 384), 4e5)):
@@ -74,7 +76,7 @@ def _each_k(plan: Plan, usual: dict[str, Any]) -> Iterator[Case]:
     yield from once(
         plan,
         *("k", "length", "values"),
-        k=[2**power for power in range(5, 12)],
+        k=POWERS[3:],
         length=(range(6144, 8193), range(12_288, 16_385)),
         dtype=floats[:1],
         values=(hard[0], "shifted"),  # These share a bucket of 8 bits, and one of 16.
@@ -82,10 +84,11 @@ def _each_k(plan: Plan, usual: dict[str, Any]) -> Iterator[Case]:
     )
     # The best k may share a bucket, a block or a lane, and overflow what is kept for each.
     bunched = (hard[0], any_of("ascending", "descending"), "peaks.comb")
-    for length, count, dtype, values in (
-        (range(8192, 9000), 33, floats[:1], hard[1:2]),
-        (any_of(*VOCABULARIES[:2]), 1, floats[:1], bunched),
-        (any_of(*VOCABULARIES[2:5]), 1, floats[1:], hard[1:2]),
+    for length, count, dtype, values, ks in (
+        (8192, 33, floats[:1], hard[1:2], SAMPLED),
+        (range(8193, 9000), 33, floats[:1], hard[1:2], POWERS),
+        (any_of(*VOCABULARIES[:2]), 1, floats[:1], bunched, SAMPLED),
+        (any_of(*VOCABULARIES[2:5]), 1, floats[1:], hard[1:2], SAMPLED),
     ):
         usual |= {"frame": (rows(count),), "values": values, "dtype": dtype}
-        yield from once(plan, "k", "values", k=SAMPLED, length=(length,), **usual)
+        yield from once(plan, "k", "values", k=ks, length=(length,), **usual)

@@ -16,10 +16,13 @@ from tiebreak.suites.levels import (
     past,
 )
 
+from tiebreak import dtypes
+from tiebreak.cases.call import factor_of
 from tiebreak.cases.levels import (
     LENGTH,
     UNSET,
     VECTOR,
+    Level,
     any_of,
     columns,
     first_of,
@@ -48,6 +51,7 @@ def sizes(plan: Plan) -> Iterator[Case]:
     yield from _exact_lengths(plan)
     yield from _octaves(plan)
     yield from _strided(plan)
+    yield from _long_rows_with_each_argument(plan)
     yield from _many_rows(plan)
     yield from _whole_blocks_of_rows(plan)
     yield from _plainest_calls(plan)
@@ -62,13 +66,19 @@ def sizes(plan: Plan) -> Iterator[Case]:
 def _exact_lengths(plan: Plan) -> Iterator[Case]:
     """Each length that may have a network of its own, and each that just fills or spills a tile."""
     usual = {"frame": (rows(9), rows(9), columns(9), VECTOR), "out": MOSTLY_NO_OUT}
+    lengths = (*range(2, 7), *around(range(3, 9)))
     yield from crossed(
         plan,
         *("length", "dtype"),
-        length=(*range(2, 7), *around(range(3, 9))),
-        dtype=("float32", HALF, any_of("int8", "uint8", "int16", "int32", "int32", "int64")),
-        **usual,
+        length=lengths,
+        dtype=(*dtypes.FLOATS, any_of("int8", "uint8", "int16"), "int32", "int64"),
+        frame=(rows(9), rows(9), columns(9)),
+        values=plan.op.accept.revealing[:2],
+        out=MOSTLY_NO_OUT,
+        elements=3e5,
     )
+    three = ("float32", HALF, any_of("int8", "uint8", "int16", "int32", "int32", "int64"))
+    yield from crossed(plan, "length", "dtype", length=lengths, dtype=three, frame=(VECTOR,))
     main = (first_of("float32", *plan.op.dtypes),)
     others = [length for length in range(10, 31) if length not in around(range(3, 5))]
     round_ones = (40, 48, 56, 80, 96, 100, 160, 192, 320, 384, 768, 1000)
@@ -82,8 +92,8 @@ def _exact_lengths(plan: Plan) -> Iterator[Case]:
         elements=8e5,
     )
     if plan.op.cost <= _COSTLY:
-        lengths = around(range(15, 17))
-        yield from crossed(plan, "length", length=lengths, dtype=main, frame=(VECTOR,))
+        longest = around(range(15, 17))
+        yield from crossed(plan, "length", length=longest, dtype=main, frame=(VECTOR,))
 
 
 def _octaves(plan: Plan) -> Iterator[Case]:
@@ -118,6 +128,18 @@ def _octaves(plan: Plan) -> Iterator[Case]:
         result_dtype=(UNSET,),
         elements=3.3e6,
     )
+    # A NaN or a wide bound may hide a lost element, so each octave also gets the most telling data.
+    if plan.op.accept.bound is not None:
+        yield from crossed(
+            plan,
+            *cross,
+            dtype=DTYPES,
+            length=[past(power) for power in range(9, 15)],
+            frame=(VECTOR, VECTOR, TWO_ROWS),
+            values=plan.op.accept.revealing[:1],
+            result_dtype=(UNSET,),
+            elements=1e6,
+        )
     # The upper part of an octave, and lengths that whole vectors fill.
     yield from crossed(
         plan,
@@ -146,6 +168,22 @@ def _strided(plan: Plan) -> Iterator[Case]:
         )
 
 
+def _long_rows_with_each_argument(plan: Plan) -> Iterator[Case]:
+    """A path for long rows may have been written for the default of an argument alone."""
+    for name, levels in plan.op.options.items():
+        if name not in (*DIRECTION, "stable"):
+            yield from crossed(
+                plan,
+                *(factor_of(name), "length"),
+                dtype=(first_of("float32", *plan.op.dtypes),),
+                values=plan.op.accept.revealing[:2],
+                length=(past(11), past(14)),
+                frame=(VECTOR, TWO_ROWS),
+                elements=6e5,
+                **{factor_of(name): levels[1:]},
+            )
+
+
 def _many_rows(plan: Plan) -> Iterator[Case]:
     """More rows than a tile, a thread's share or a grid dimension holds, in steps of four."""
     for powers, length, elements in (
@@ -169,6 +207,12 @@ def _many_rows(plan: Plan) -> Iterator[Case]:
     elif plan.op.signature.rank is None:
         frames += [rows(2**power + 3) for power in ((18, 20, 22) if plan.full else (18,))]
     yield from once(plan, "frame", frame=frames, length=(2,), defaults=True, **usual)
+    if plan.op.cost <= _COSTLY:
+        # Rows of one element may be merely copied, by a kernel with a grid of its own.
+        usual["spelling"], either = ("negative",), (any_of(*frames[:2]),)
+        yield from once(plan, "frame", frame=frames[:2], length=(1,), defaults=True, **usual)
+        usual["dtype"] = (HALF, any_of("int32", "int64"))
+        yield from once(plan, "dtype", frame=either, length=(2,), defaults=True, **usual)
 
 
 def _whole_blocks_of_rows(plan: Plan) -> Iterator[Case]:
@@ -198,13 +242,15 @@ def _plainest_calls(plan: Plan) -> Iterator[Case]:
 
 
 def _narrow_counts(plan: Plan) -> Iterator[Case]:
-    """So many equal elements, or NaNs, that a count of 8 bits in each lane or of 16 bits wraps."""
+    """So many equal elements, or NaNs, that a count wraps or overflows if it has 8 bits in each
+    lane or 16 bits in all."""
     if plan.op.cost <= _COSTLY:
         usual: dict[str, Any] = {"length": (range(83000, 90000),), "frame": (VECTOR,)}
         usual |= {"defaults": True, "spelling": ("positive",), "k": ("some",)}
         for dtype, values in (
             ((first_of("float32", "float16"),), ("ties.dominant", "nan-mostly")),
-            ((any_of("int8", "uint8"), "bool"), ("highest", "ties.dominant")),
+            (("int8", "uint8", "bool"), ("highest", "ties.dominant")),
+            (("float16", "bfloat16"), ("constant",)),
         ):
             yield from once(plan, "dtype", "values", dtype=dtype, values=values, **usual)
 
@@ -215,15 +261,19 @@ def _long_rows(plan: Plan) -> Iterator[Case]:
         return
     usual: dict[str, Any] = {"frame": (VECTOR,), "result_dtype": (UNSET,)}
     telling = {"values": plan.op.accept.revealing[:1], **usual}
+    narrow = ("int8", "uint8", "int16", "bool")
+    every = ("float32", "float16", "bfloat16", "float64", *narrow, "int32", "int64")
     if "indices" in plan.op.results:
         late = {"values": ("late-peaks",), "k": (any_of("one", "all"),), "spelling": ("positive",)}
-        yield from once(
-            plan, "dtype", *DIRECTION, dtype=WIDTHS, length=(past(16),), **late, **usual
-        )
+        yield from once(plan, "dtype", *DIRECTION, dtype=every, length=(past(16),), **late, **usual)
     else:
-        yield from once(plan, "dtype", dtype=WIDTHS, length=(past(17),), elements=2e6, **telling)
-    main = (first_of("float32", *plan.op.dtypes),)
-    yield from once(plan, "length", length=(past(20),), dtype=main, **telling)
+        yield from once(plan, "dtype", dtype=every, length=(past(17),), elements=8e6, **telling)
+    longest: list[Level] = [first_of("float32", *plan.op.dtypes)]
+    if plan.full:
+        longest = [*every]
+    elif plan.op.cost < 1:
+        longest += [HALF, any_of("int32", "int64")]
+    yield from once(plan, "dtype", length=(past(20),), dtype=longest, **telling)
 
 
 def _every_k(plan: Plan) -> Iterator[Case]:

@@ -10,6 +10,7 @@ TIED = (
     any_of("pairs", "twin-peaks"),
     any_of("constant", "staircase", "lowest", "highest", "sawtooth"),
     any_of("signed-zeros", "extremes"),
+    "signed-zeros.in-turn",
     any_of("nan-some", "nan-payloads", "nan-only"),
 )
 
@@ -34,7 +35,7 @@ def ties(plan: Plan) -> Iterator[Case]:
     )
     yield from crossed(
         plan,
-        *("values", "frame", *DIRECTION),
+        *("values", "frame", "layout", *DIRECTION),
         values=TIED,
         frame=(VECTOR, rows(3), columns(3), frame(reduced(3), LENGTH)),
         layout=("contiguous", "transposed"),

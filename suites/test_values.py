@@ -8,6 +8,7 @@ from tiebreak.suites.levels import (
     MOSTLY_NO_OUT,
     WIDTHS,
     crossed,
+    past,
 )
 
 from tiebreak import dtypes
@@ -48,6 +49,7 @@ def values(plan: Plan) -> Iterator[Case]:
     yield from _with_each_argument(plan)
     if plan.op.accept.bound is None:
         yield from _radix_digits(plan)
+        yield from _nearly_in_order(plan)
 
 
 def _side_by_side(plan: Plan) -> Iterator[Case]:
@@ -64,8 +66,8 @@ def _side_by_side(plan: Plan) -> Iterator[Case]:
         **usual,
     )
     if "stable" in plan.op.options:  # A sort that need not be stable may be another algorithm.
-        short = {"length": (range(17, 128),), "stable": (UNSET,)}
-        yield from crossed(plan, "dtype", *DIRECTION, dtype=DTYPES, **short, **usual)
+        short = {"length": (range(5, 32), range(33, 128, 2)), "stable": (UNSET,)}
+        yield from crossed(plan, "dtype", "length", *DIRECTION, dtype=DTYPES, **short, **usual)
     for dtype, length, elements in (
         (DTYPES, range(1025, 1200), 2e6),
         (("float32", HALF, "float64", any_of("int32", "int64")), range(4097, 4300), 2.4e6),
@@ -145,7 +147,7 @@ def _masks(plan: Plan) -> Iterator[Case]:
 
 def _with_each_argument(plan: Plan) -> Iterator[Case]:
     """Each value of an argument may have a kernel of its own, as each p of a norm has."""
-    frames: list[Level] = [ALONG_THE_LAST, ALONG_AN_OUTER]
+    frames: list[Level] = [ALONG_THE_LAST, columns(ROWS + 15)]
     frames += [frame(ROWS, reduced(3), LENGTH)] * plan.op.signature.dims.takes_several
     for name, levels in plan.op.options.items():
         if len(levels) > 2 or name not in (*DIRECTION, "stable"):
@@ -170,4 +172,16 @@ def _radix_digits(plan: Plan) -> Iterator[Case]:
         values=("clusters.even-bytes", "clusters.odd-bytes", "clusters.single-bits"),
         length=(range(1025, 2500),),
         frame=(VECTOR, VECTOR, rows(2)),
+    )
+
+
+def _nearly_in_order(plan: Plan) -> Iterator[Case]:
+    """A kernel for long rows may look for runs that are sorted already."""
+    yield from crossed(
+        plan,
+        *("dtype", "values", *DIRECTION),
+        dtype=("float32", any_of("int32", "int64")),
+        values=("staircase", "nearly-sorted"),
+        length=(past(14),),
+        frame=(VECTOR,),
     )

@@ -31,9 +31,9 @@ class Altered:
     a changed call with `out`: the judge may be trying that one again without `out`.
     """
 
-    def __init__(self, op, change=lambda call: None, in_autograd=True):
+    def __init__(self, op, change=lambda call: None, in_autograd=True, seed=0):
         self.op, self.change, self.in_autograd = op, change, in_autograd
-        self.state, self.random, self.changes = {}, random.Random(0), 0
+        self.state, self.random, self.changes = {}, random.Random(seed), 0
         self.patience, self._expects_retry = math.inf, False
 
     def __call__(self, *inputs, out=None, **args):

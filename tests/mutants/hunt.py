@@ -118,7 +118,7 @@ def _control(specimen, case, suite, contract):
 
 
 def hunt(specimen, seed=0, domain=None):
-    found = Hunt(specimen.kernel())
+    found = Hunt(specimen.kernel(seed))
     run, status = _run(specimen, found.kernel, seed, domain), "warn" if specimen.warns else "fail"
     for case, suite, verdict in _verdicts(specimen, found.kernel, run):
         found.cases += 1

@@ -10,6 +10,7 @@ import torch
 
 from mutants.call import Altered, Call
 from tiebreak.cases import layouts
+from tiebreak.cases.case import BURSTS
 from tiebreak.cases.invocation import Given, Invocation
 
 # What a change may ask of `x` in a preview. To ask for more ends the preview.
@@ -52,7 +53,7 @@ def _unfilled(dtype, cells):
 
 def preview_of(case):
     """The call without its data, or None if the case is more than calls on one dense array."""
-    ordinary = case.call in ("plain", "repeat", "burst", "gradient", "second-gradient")
+    ordinary = case.call in ("plain", "repeat", *BURSTS, "gradient", "second-gradient")
     ordinary = ordinary and case.signature.positional(case)[0] == Given("x")
     if not ordinary or case.signature.rank not in (None, 1) or case.layout not in layouts.FORWARD:
         return None

@@ -31,13 +31,13 @@ class Specimen:
     def name(self):
         return f"{self.module}.{self.function.__name__}-{self.op}"
 
-    def kernel(self):
-        """A new kernel, which remembers no earlier call."""
+    def kernel(self, seed=0):
+        """A new kernel, which remembers no earlier call. The seed is that of its dice."""
         if self.plain:
             return self.function
         in_autograd = self.rule is None or self.rule.startswith("gradient.")
         in_autograd |= self.module.endswith(".gradients")  # A backward pass may also raise.
-        return Altered(self.op, self.function, in_autograd)
+        return Altered(self.op, self.function, in_autograd, seed)
 
 
 _DECLARED = []

@@ -122,6 +122,15 @@ def test_a_legal_twin_passes(variant, monkeypatch):
     assert_all_pass(verdicts(SOURCE), CALLS)
 
 
+@pytest.mark.parametrize(
+    "variant", ["right", "lacks-a-barrier", "reads-stale-shared-memory", "never-zeroes-a-counter"]
+)
+def test_a_default_run_tells_whether_blocks_wait_for_each_other(variant, tmp_path):
+    given = ("--backend", HERE / "split_sum.cu", "-n", 1)
+    done = tiebreak("run", *given, cwd=tmp_path, VARIANT=variant)
+    assert done.returncode == (variant != "right"), done.stdout + done.stderr
+
+
 def test_a_python_workspace_is_caught_and_a_kept_result_is_a_leak():
     workspace, kept = torch.empty(2**20, device="cuda"), []
 

@@ -1,5 +1,6 @@
 """The ways to make a call, one for each value of a case's `call` factor."""
 
+import math
 import time
 import warnings
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from tiebreak.backends import concurrent
 from tiebreak.backends.backend import Backend
 from tiebreak.backends.memory import ways
 from tiebreak.backends.trial import Trial
-from tiebreak.cases.case import SANITIZED_CALLS, Case
+from tiebreak.cases.case import BURSTS, SANITIZED_CALLS, Case
 from tiebreak.cases.inputs import Inputs, build, decoy
 from tiebreak.dtypes import Array
 from tiebreak.errors import NotRun, Unsupported
@@ -19,8 +20,10 @@ from tiebreak.observation import Observation
 
 REPEATS = 2
 
-# A burst is as many calls as fit each of these, where a call counts as some elements more.
-_BURST_ELEMENTS, _ELEMENTS_FOR_A_CALL, _BURST_SECONDS = 8e5, 2500, 1.0
+# A burst ends when it has cost so many elements, or taken so many seconds.
+_BURST_LIMITS = {"burst": (1e6, 1.0), "long-burst": (4e7, 5.0)}
+_ELEMENTS_FOR_A_CALL = 1000
+_SPEED_OF_AN_ACCELERATOR = 16
 _ODD_RESULTS_KEPT = 8
 
 _TORCH_CALLS = {
@@ -89,10 +92,11 @@ def burst(trial: Trial) -> Observation:
     seen = plain(trial)
     if seen.error is not None or seen.malformed or len(seen.results) < len(trial.returned):
         return seen
-    seen.results, case = trial.results(), trial.case
-    deadline, again = time.monotonic() + _BURST_SECONDS, trial.again(trial.inputs)
-    cost = (case.size + _ELEMENTS_FOR_A_CALL) * max(case.op.accept.cost, 1)
-    for _ in range(int(_BURST_ELEMENTS / cost) + REPEATS):
+    seen.results, again = trial.results(), trial.again(trial.inputs)
+    elements, seconds = _BURST_LIMITS[trial.case.call]
+    elements *= 1 if trial.arrays.device == "cpu" else _SPEED_OF_AN_ACCELERATOR
+    deadline = time.monotonic() + seconds
+    for _ in range(int(elements / _cost_in_a_burst(trial.case)) + REPEATS):
         again.call()
         if again.seen.error is not None or again.returned.keys() != trial.returned.keys():
             return again.observe()
@@ -108,6 +112,11 @@ def burst(trial: Trial) -> Observation:
     return seen
 
 
+def _cost_in_a_burst(case: Case) -> float:
+    """Results are copied and compared, which costs more than the kernel's reading of its input."""
+    return _ELEMENTS_FOR_A_CALL + math.prod(case.result_shape) + case.size * case.op.cost / 8
+
+
 def _same_bytes(first: dict[str, Array], second: dict[str, Array]) -> bool:
     return all(first[name].tobytes() == second[name].tobytes() for name in first)
 
@@ -116,7 +125,7 @@ _ANY_CONTAINER = {
     "plain": plain,
     "thread": thread,
     "repeat": repeat,
-    "burst": burst,
+    **dict.fromkeys(BURSTS, burst),
     "guard-pages": ways.guard_pages,
     "red-zones": ways.red_zones,
     "many-times": ways.many_times,

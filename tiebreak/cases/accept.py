@@ -59,7 +59,7 @@ class Ordering(Accept):
     revealing: Levels = (
         any_of("everything"),
         any_of("pairs", "ties", "random", "clusters"),
-        any_of("medley.all", "medley.all", any_of("staircase", "nearly-sorted", "sawtooth")),
+        any_of("medley.all", "medley.all", "sawtooth"),
     )
     crossed_with_values: tuple[str, ...] = ("dtype", "descending", "largest")
     nan_rule: str | None = "order.nan"

@@ -20,11 +20,13 @@ from tiebreak.prose import counted
 # The sanitizers for each kind of device, which are also ways to make a call.
 SANITIZED_CALLS = {"cpu": ("asan",), "cuda": ("memcheck", "racecheck", "initcheck", "synccheck")}
 
+BURSTS = ("burst", "long-burst")
+
 # How the call is made. Each is described in docs/cases.md.
 CALLS = (
     "plain",
     "repeat",
-    "burst",
+    *BURSTS,
     "gradient",
     "second-gradient",
     "quantized",

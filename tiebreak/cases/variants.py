@@ -156,6 +156,11 @@ def split_zeros(d: Draw) -> Array:
     return d.pick(d.cast([0.0, 0.0, -0.0, -0.0, *[(-1.0) ** (d.seed & 1)] * 3]))
 
 
+def zeros_in_turn(d: Draw) -> Array:
+    """0 and -0 in turn, and each row starts with the other."""
+    return d.cast([0.0, -0.0])[(d.positions() + np.arange(d.rows)[:, None] + d.seed % 2) % 2]
+
+
 def masked_head(d: Draw) -> Array:
     """-inf from the start: up to the last few elements, or in odd rows up to a block's end."""
     values = bell(d)
@@ -205,6 +210,7 @@ ANY = {
 FLOAT = {
     "nan-once.roving": roving_nan,
     "signed-zeros.split": split_zeros,
+    "signed-zeros.in-turn": zeros_in_turn,
     "masked.head": masked_head,
     "masked.tail": masked_tail,
     "masked.blocks": masked_blocks,

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from tiebreak.cases import own
-from tiebreak.cases.case import Case, spell
+from tiebreak.cases.case import BURSTS, Case, spell
 from tiebreak.cases.query import Query, Term
 from tiebreak.errors import NotRun, Unsupported
 from tiebreak.explain.causes import Cause, Factors
@@ -217,7 +217,7 @@ def _write_up(judge: Judge, cause: Cause) -> Finding:
     title = f"{case.op.name} {rule.deed}"
     rules = tuple(dict.fromkeys(rule for verdict in verdicts for rule in verdict.rules))
     scene = cause.scene or Scene.as_judged(judge, case, violation)
-    if scene and not (cause.broken_rule and cause.steady and case.call != "burst"):
+    if scene and not (cause.broken_rule and cause.steady and case.call not in BURSTS):
         scene = replace(scene, by_chance=True)
     scriptable = scene and can_show(judge, scene, rule.id)
     errors = [verdict.error for verdict in verdicts if verdict.error is not None]

@@ -9,7 +9,7 @@ import numpy as np
 
 from tiebreak import dtypes
 from tiebreak.cases import data, layouts, own, recipes
-from tiebreak.cases.case import Case
+from tiebreak.cases.case import BURSTS, Case
 from tiebreak.cases.inputs import ALIASES
 from tiebreak.dtypes import Array
 from tiebreak.explain import edits
@@ -125,7 +125,7 @@ class Shrinker:
     def _plainer(self) -> Iterator[Case]:
         """Each of these is plainer in one way and no less plain in another, so taking them ends."""
         case = self.case
-        if case.call in ("repeat", "burst", "thread", *RULES_OF_CALL):
+        if case.call in ("repeat", *BURSTS, "thread", *RULES_OF_CALL):
             yield case.but(call="plain")
         yield case.but(outs=())
         for at, out in reversed(list(enumerate(case.outs))):

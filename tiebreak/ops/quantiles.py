@@ -11,6 +11,7 @@ from refimpl.dtypes import round_to
 from refimpl.quantiles import INTERPOLATIONS, Quantiles
 from tiebreak import dtypes
 from tiebreak.cases.accept import SOME_NAN, WithinBound
+from tiebreak.cases.assortment import ROWS
 from tiebreak.cases.call import Call, Dims, Meaning, Shape
 from tiebreak.cases.closed_forms import ClosedForm, require
 from tiebreak.cases.draws import Draw
@@ -153,8 +154,8 @@ _EVERY_MODE = Aim(
         "q": QS[:4],
         "q_as": (any_of("number", "number", "scalar", "vector"),),
         "length": (1, 2, 3, 4, 5, 7, range(34, 300, 4)),
-        "values": (any_of("random", "random", "nan-first"),),
-        "frame": _FRAMES,
+        "values": ("medley.all",),
+        "frame": (rows(ROWS), columns(ROWS)),
     },
     cross=("interpolation", "q", "length"),
 )
@@ -167,6 +168,18 @@ _MANY_QUANTILES = Aim(
         "frame": _FRAMES,
     },
     cross=("quantiles", "length", "frame"),
+)
+# A long row has ranks that a narrow float cannot hold.
+_LONG_RANKS = Aim(
+    "sizes",
+    {
+        "interpolation": tuple(INTERPOLATIONS),
+        "q_as": ("vector",),
+        "quantiles": (range(33, 64),),
+        "length": (range(4097, 9000),),
+        "frame": (VECTOR,),
+    },
+    cross=("interpolation",),
 )
 _WITH_NAN = Aim(
     "values",
@@ -194,7 +207,7 @@ def _quantile(name: str, kind: type[Signature], skips_nan: bool, *aims: Aim) -> 
             any_of("pairs", "clusters", "descending", "wide", "shifted"),
             any_of("medley", nans),
         ),
-        aims=(_EVERY_MODE, _MANY_QUANTILES, _WITH_NAN, *aims),
+        aims=(_EVERY_MODE, _MANY_QUANTILES, _LONG_RANKS, _WITH_NAN, *aims),
         bound=partial(quantiles.quantile_bound, skips_nan),
         gradient_bound=partial(quantiles.quantile_gradient_bound, skips_nan),
         closed_form=_Middle,

@@ -128,7 +128,7 @@ def _long_gradients(*values: str) -> Aim:
 def _op(name: str, signature: Signature, bounds: ModuleType, **accept: Any) -> Op:
     bound = partial(judge_rows, getattr(bounds, f"{name}_bound"))
     gradient_bound = partial(judge_rows_gradient, getattr(bounds, f"{name}_gradient_bound"))
-    usual = WithinBound(bound=bound, gradient_bound=gradient_bound, cost=5.0, family="scan")
+    usual = WithinBound(bound=bound, gradient_bound=gradient_bound, cost=3.0, family="scan")
     return built_in(name, signature, replace(usual, **accept))
 
 

@@ -193,9 +193,10 @@ _LONG_SEGMENTS = Aim(
         "length": (range(1100, 5000),),
         "segments": (range(2, 6),),
         "split": ("one-long",),
+        "initial": (UNSET, any_of(2.5, -3.0)),
         "frame": _FRAMES[:2],
     },
-    cross=("reduce", "dtype", "frame"),
+    cross=("reduce", "dtype", "initial", "frame"),
 )
 _PAST_16_BITS = Aim(
     "sizes",

@@ -79,7 +79,7 @@ def float32_is_truncated_to_tf32(call):
         return call.right((bits(call.x) & ~0x1FFF).view(torch.float32))
 
 
-@mutant("std", "value.accurate")
+@mutant("std", "value.accurate", tier="full")
 def huge_reduction_is_sometimes_too_great(call):
     """https://github.com/pytorch/pytorch/issues/197235"""
     if (

@@ -168,6 +168,6 @@ def greatest_is_interpolated_from_its_neighbour(call):
         above, below = rows.topk(2, 1).values.unbind(1)
         return below + (above - below)
 
-    q = torch.as_tensor(call.q, dtype=torch.float64)
+    q = torch.as_tensor(call.inputs[1], dtype=torch.float64)
     if call.interpolation == "linear" and call.length >= 2 and q.ndim == 0 and q == 1:
         return call.rowwise(interpolate)

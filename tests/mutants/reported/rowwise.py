@@ -8,7 +8,7 @@ from mutants.memory import misread, miswrite, packed_strides
 from mutants.right import objection
 
 
-@mutant("cumsum", "value.exact")
+@mutant("cumsum", "value.exact", tier="full")
 def look_back_reads_an_unfinished_block(call):
     """https://github.com/JuliaGPU/AcceleratedKernels.jl/issues/41"""
 
@@ -60,7 +60,7 @@ def finite_padding_hides_a_masked_row(call):
             return call.right().masked_fill(masked, 0)
 
 
-@mutant("softmax", "value.accurate")
+@mutant("softmax", "value.accurate", tier="full")
 def denominator_rarely_misses_a_warp(call):
     """https://github.com/NervanaSystems/neon/issues/171"""
 
@@ -114,5 +114,5 @@ def offset_of_a_sliced_sequence_is_dropped(call):
 def atomic_maximum_drops_nan(call):
     """https://github.com/tensorflow/tensorflow/issues/106602"""
     x = call.x
-    if x.dtype == torch.float32 and call.reduce == "max" and x.isnan().any():
-        return call.right(x.masked_fill(x.isnan(), torch.finfo(x.dtype).min))
+    if x.dtype == torch.float32 and call.inputs[1] == "max" and x.isnan().any():
+        return call.right(x.masked_fill(x.isnan(), torch.finfo(x.dtype).min), "max")

@@ -45,7 +45,7 @@ INPUTS = {
     "idle_lanes_of_int64_hold_zero": lambda: given(-arange(1, 101)),
     "least_int32_is_a_negative_zero": lambda: given(tensor([5, -(2**31), 7]).int(), dim=-1),
     "nan_breaks_up_the_runs": lambda: given(tensor([0, nan, 0, 0, 4])),
-    "greatest_is_interpolated_from_its_neighbour": lambda: given(tensor([-1e9, 100]), q=1.0),
+    "greatest_is_interpolated_from_its_neighbour": lambda: given(tensor([-1e9, 100]), 1.0),
     "float16_columns_accumulate_in_float16": lambda: given(ones(3000, 115).half(), dim=0),
     "last_dim_of_one_discards_the_accumulator": lambda: given(tensor([[1.0], [4], [9]]), dim=0),
     "first_call_of_a_shape_has_the_last_scaler": lambda: given(rand(64, 64), dim=-1),
@@ -70,7 +70,7 @@ INPUTS = {
         tensor([0, 3, 7, 12])[1:], tensor([1, 5]), right=True
     ),
     "atomic_maximum_drops_nan": lambda: given(
-        tensor([10, nan, -78]), reduce="max", lengths=tensor([1, 1, 1])
+        tensor([10, nan, -78]), "max", lengths=tensor([1, 1, 1])
     ),
 }
 EARLIER_CALLS = {

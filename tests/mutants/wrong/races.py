@@ -1,4 +1,4 @@
-"""Faults that strike only now and then. The dice are seeded, so every run sees the same ones."""
+"""Faults that strike only now and then. The dice have the seed of the plan."""
 
 import torch
 
