@@ -67,12 +67,12 @@ def determinism(plan: Plan) -> Iterator[Case]:
 def _bursts(plan: Plan) -> Iterator[Case]:
     """A race may show on one call in many: within a block, between warps, between the blocks of a
     row, and between those of several rows."""
-    tame = plan.op.accept.tame
+    tame, sharp = plan.op.accept.tame, plan.op.accept.sharpest
     shapes = [(range(65, 256), rows(4), "small" if "indices" in plan.op.results else tame)]
     if plan.op.cost < 10:
-        shapes += [(range(2049, 3000), rows(2), tame), (range(32769, 34000), VECTOR, tame)]
-        shapes += [(past(16), rows(5), tame)] * (plan.full or plan.op.shape is not Shape.SAME)
-        shapes += [(past(20), VECTOR, tame)] * plan.full
+        shapes += [(range(2049, 3000), rows(2), tame), (range(32769, 34000), VECTOR, sharp)]
+        shapes += [(past(16), rows(5), sharp)] * (plan.full or plan.op.shape is not Shape.SAME)
+        shapes += [(past(20), VECTOR, sharp)] * plan.full
     for length, frame, recipe in shapes:
         yield from once(
             plan,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from tiebreak.suites.levels import (
     DIRECTION,
     DTYPES,
+    HALF,
     MOSTLY_NO_OUT,
     SOMETIMES_OUT,
     WIDTHS,
@@ -55,7 +56,18 @@ def layouts(plan: Plan) -> Iterator[Case]:
             any_of(frame(2, 1, LENGTH, 2, 3), frame(2, LENGTH, 1, 2, 2, 3)),
         ),
         out=MOSTLY_NO_OUT,
-        values=(*plan.op.accept.revealing[:2], "random"),
+        values=(plan.op.accept.tame,),  # No two rows are alike, so one cannot pass for another.
+    )
+    # A kernel may turn tiles round, if both dims fill one.
+    yield from crossed(
+        plan,
+        *("layout", "frame", "dtype"),
+        layout=(any_of("step2", "column"), ALIKE[1], any_of("transposed", "fortran")),
+        dtype=("float32", HALF, any_of("float64", "int32", "int64")),
+        length=(range(33, 130),),
+        frame=(rows(67), columns(67)),
+        values=(plan.op.accept.tame,),
+        elements=3e5,
     )
     # Vector loads and the paths for long rows are written for each dtype.
     usual = {"dtype": DTYPES, "layout": ALIKE, "elements": 1.8e6}

@@ -34,13 +34,12 @@ def _crossed(
         "dtype": (first_of("float32", "int32", *plan.scope.dtypes),),
         "result_dtype": (UNSET,),
     }
-    levels: dict[str, Any] = usual | others
+    levels: dict[str, Any] = usual | {"values": (plan.op.accept.tame,)} | others
     cases = plan.cover(
         cross=("length", "frame", *others),
         pairs=False,
         defaults=not options,
         call=(call,),
-        values=(plan.op.accept.tame,),
         length=affordable,
         frame=frames,
         **levels,
@@ -77,10 +76,15 @@ def memory(plan: Plan) -> Iterator[Case]:
 
 @suite()
 def concurrency(plan: Plan) -> Iterator[Case]:
-    """Calls that overlap in time, from two threads or on several streams, share no workspace."""
+    """Calls that overlap in time, from two threads or on several streams, share no workspace.
+    The blocks of one call wait for each other's stores, also on a busy device."""
     for call in ("concurrent-threads", "concurrent-streams"):
         for lengths, frame in OVERLAPPING:
             yield from _crossed(plan, call, (lengths,), (frame,))
+    sharp = (plan.op.accept.sharpest,)
+    yield from _crossed(plan, "busy-device", LONG[2:], (VECTOR, rows(16)), values=sharp)
+    if plan.op.cost < 10:
+        yield from _crossed(plan, "busy-device", (range(4097, 4400),), (rows(128),))
 
 
 @suite(tiers=(), follows_paths=True)

@@ -269,11 +269,12 @@ def _long_rows(plan: Plan) -> Iterator[Case]:
     else:
         yield from once(plan, "dtype", dtype=every, length=(past(17),), elements=8e6, **telling)
     longest: list[Level] = [first_of("float32", *plan.op.dtypes)]
-    if plan.full:
-        longest = [*every]
-    elif plan.op.cost < 1:
+    if plan.op.cost < 1:
         longest += [HALF, any_of("int32", "int64")]
     yield from once(plan, "dtype", length=(past(20),), dtype=longest, **telling)
+    if plan.full:  # Hundreds of blocks may race, so each call is made a few times.
+        telling |= {"length": (past(19), past(20)), "call": ("burst",)}
+        yield from once(plan, "dtype", "length", dtype=every, **telling)
 
 
 def _every_k(plan: Plan) -> Iterator[Case]:
@@ -310,9 +311,8 @@ def _every_length(plan: Plan) -> Iterator[Case]:
         ),
     ):
         yield from once(plan, "length", length=lengths, dtype=dtype, frame=(VECTOR,))
-    yield from once(
-        plan, "frame", length=(past(20),), frame=(rows(3), columns(3)), dtype=("float32",)
-    )
+    longest = {"length": (past(20),), "values": (plan.op.accept.sharpest,), "dtype": ("float32",)}
+    yield from once(plan, "frame", frame=(rows(3), columns(3)), **longest)
     yield from plan.cover(
         values=plan.op.accept.revealing,
         length=(range(2**12, 2**15), range(2**15, 2**18)),

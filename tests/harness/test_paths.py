@@ -1,5 +1,6 @@
 """A kernel's own thresholds are found, and shapes are reused for one that compiles."""
 
+import itertools
 import json
 
 import numpy as np
@@ -165,3 +166,17 @@ def test_shapes_are_reused_only_for_a_kernel_that_compiles(monkeypatch, compiles
     if compiles:
         assert len(reused) > report.counts["pass"] / 2
         assert any("compiles for each new shape" in note for note in report.notes)
+
+
+@pytest.mark.parametrize("suite", ["values", "memory"])
+def test_a_slow_start_is_not_taken_for_compiling(monkeypatch, suite):
+    clock, calls = [0.0], itertools.count()
+
+    def msort(x):
+        clock[0] += 60 if next(calls) == 0 else 0.001
+        return refimpl.msort(x)
+
+    monkeypatch.setattr(judge, "perf_counter", lambda: clock[0])
+    report = tiebreak.check(msort, "msort", suites=[suite], **FLOAT32)
+    assert report.counts["pass"] > 10
+    assert not [verdict for verdict in report.verdicts() if "compile" in verdict.message]

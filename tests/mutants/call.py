@@ -28,7 +28,8 @@ class Altered:
 
     `changes` counts those. Unless `in_autograd`, calls that need a gradient are left alone.
     An unchanged call on more than `patience` elements raises `Dormant`, except for the first after
-    a changed call with `out`: the judge may be trying that one again without `out`.
+    a changed call with `out`: the judge may be trying that one again without `out`. Nor does one
+    that threw the dice, as the next call of its case may be changed.
     """
 
     def __init__(self, op, change=lambda call: None, in_autograd=True, seed=0):
@@ -37,12 +38,12 @@ class Altered:
         self.patience, self._expects_retry = math.inf, False
 
     def __call__(self, *inputs, out=None, **args):
-        call = Call(self, inputs, args, out)
+        call, dice = Call(self, inputs, args, out), self.random.getstate()
         results = self.change(call) if self.in_autograd or not call.x.requires_grad else None
         self.changes += results is not None
         if results is not None:
             self._expects_retry = out is not None
-        elif call.x.numel() > self.patience:
+        elif call.x.numel() > self.patience and dice == self.random.getstate():
             is_retry, self._expects_retry = self._expects_retry and out is None, False
             if not is_retry:
                 raise Dormant

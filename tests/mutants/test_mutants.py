@@ -12,9 +12,7 @@ from tiebreak.ops import BUILT_IN  # noqa: E402
 from tiebreak.rules import RULES  # noqa: E402
 
 OPS = [op.name for op in BUILT_IN]
-# It needs several rows of over 2^20 elements, which only the full tier has.
-MISSED = "fresh.scans.third_level_carries_go_to_the_first_row-cumsum"
-WRONG = [specimen for specimen in specimens() if specimen.rule and specimen.name != MISSED]
+WRONG = [specimen for specimen in specimens() if specimen.rule]
 LEGAL = [specimen for specimen in specimens() if not specimen.rule]
 
 # These need an accelerator, or a process that may die.

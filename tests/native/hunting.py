@@ -8,6 +8,7 @@ from tiebreak.runner.settings import Settings
 
 HERE = Path(__file__).parent
 CALLS = ("guard-pages", "red-zones", "many-times", "concurrent-threads", "concurrent-streams")
+CALLS += ("busy-device",)
 
 
 def verdicts(backend, calls=CALLS, suites=("memory", "concurrency"), **settings):

@@ -131,6 +131,11 @@ def test_a_default_run_tells_whether_blocks_wait_for_each_other(variant, tmp_pat
     assert done.returncode == (variant != "right"), done.stdout + done.stderr
 
 
+def test_a_missing_fence_shows_on_a_busy_device(monkeypatch):
+    monkeypatch.setenv("VARIANT", "lacks-a-fence")
+    first_catch(verdicts(HERE / "split_sum.cu", ["busy-device"]), "concurrent.busy")
+
+
 def test_a_python_workspace_is_caught_and_a_kept_result_is_a_leak():
     workspace, kept = torch.empty(2**20, device="cuda"), []
 

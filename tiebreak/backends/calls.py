@@ -131,6 +131,7 @@ _ANY_CONTAINER = {
     "many-times": ways.many_times,
     "concurrent-threads": concurrent.concurrent_threads,
     "concurrent-streams": concurrent.concurrent_streams,
+    "busy-device": concurrent.busy_device,
     **dict.fromkeys(SANITIZED_CALLS["cpu"] + SANITIZED_CALLS["cuda"], ways.tightly_allocated),
 }
 

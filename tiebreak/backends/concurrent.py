@@ -22,6 +22,8 @@ _FREE_CALLS, _FREE_CPU_SECONDS = 2, 0.004
 _MOST_RETRIES = 4  # A kernel that is not deterministic differs every time, and may still be right.
 _STREAMS, _CALLS_A_STREAM, _GATED_ROUNDS = 4, 3, 2
 _CYCLES_A_SECOND = 2e9
+_BUSY_ROUNDS, _BUSY_SECONDS = 100, 0.5
+_TRAFFIC_SECTORS, _TRAFFIC_CALLS = 2**21, 16
 
 
 def _decoy_inputs(trial: Trial) -> Inputs:
@@ -93,12 +95,16 @@ def _call_alone_on_a_side_stream(trial: Trial, seen: Observation) -> None:
     del seen.retries[1:]
 
 
-def concurrent_streams(trial: Trial) -> Observation:
-    """From one thread on several streams, half of them with other values."""
+def _require_streams(trial: Trial) -> None:
     if not trial.arrays.is_torch_on_cuda:
         is_cpu = trial.arrays.device == "cpu"
         on_cpu = "it needs an accelerator, and this run is on the CPU"
         raise NotRun(on_cpu if is_cpu else "Tiebreak overlaps streams through torch on CUDA only")
+
+
+def concurrent_streams(trial: Trial) -> Observation:
+    """From one thread on several streams, half of them with other values."""
+    _require_streams(trial)
     seen = _alone(trial)
     if seen.error is not None or not seen.results:
         return seen
@@ -109,6 +115,52 @@ def concurrent_streams(trial: Trial) -> Observation:
         seconds = min(0.001 + 2 * _call_behind_a_gate(trials, seconds), 0.05)
         for own in trials[::2]:
             _keep_if_different(seen, "streams", own)
+    return seen
+
+
+def _traffic(device: str) -> Callable[[], None]:
+    """Gives a function that queues about a millisecond of loads and stores on a side stream.
+
+    It copies one word of each 32-byte sector. That delayed other stores most, of the kinds of
+    traffic that were tried on an H200.
+    """
+    import torch
+
+    source, target = torch.empty(2, _TRAFFIC_SECTORS, 8, dtype=torch.int32, device=device)[..., 0]
+
+    def queue() -> None:
+        with torch.cuda.stream(_streams(device)[0]):
+            for _ in range(_TRAFFIC_CALLS):
+                target.copy_(source)
+
+    return queue
+
+
+def busy_device(trial: Trial) -> Observation:
+    """Beside heavy traffic, under which one block's store may land after its signal to another.
+
+    Each call follows one on other values, so that what is read too early is wrong.
+    """
+    _require_streams(trial)
+    import torch
+
+    seen = _alone(trial)
+    if seen.error is not None or not seen.results:
+        return seen
+    device, deadline = trial.arrays.device, time.monotonic() + _BUSY_SECONDS
+    own, rival = _unwatched(trial, trial.inputs), _unwatched(trial, _decoy_inputs(trial))
+    queue_traffic = _traffic(device)
+    try:
+        for _ in range(_BUSY_ROUNDS):
+            torch.cuda.synchronize(device)
+            queue_traffic()
+            rival.call()
+            own.call()
+            _keep_if_different(seen, "busy", own)
+            if len(seen.retries) == _MOST_RETRIES or time.monotonic() > deadline:
+                break
+    finally:
+        torch.cuda.synchronize(device)  # The traffic's memory is about to be freed.
     return seen
 
 

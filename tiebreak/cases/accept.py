@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tiebreak.cases.closed_forms import ClosedForm
-from tiebreak.cases.levels import Aim, Levels, any_of
+from tiebreak.cases.levels import Aim, Levels, any_of, first_value
 from tiebreak.tolerances.calls import GradientBound, ValueBound
 from tiebreak.tolerances.stated import StatedTolerance
 
@@ -39,6 +39,11 @@ class Accept:
     averages_in_numpy: bool = False  # NumPy gives the mean of two middle values for the lower.
 
     family: str = "exact"  # A label for people. No code depends on it.
+
+    @property
+    def sharpest(self) -> str:
+        """A recipe for a long row in which one lost or stale block spoils the results."""
+        return self.tame if self.bound is None else str(first_value(self.revealing))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

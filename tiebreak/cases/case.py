@@ -40,6 +40,7 @@ CALLS = (
     "many-times",
     "concurrent-threads",
     "concurrent-streams",
+    "busy-device",
     *SANITIZED_CALLS["cpu"],
     *SANITIZED_CALLS["cuda"],
     "huge",

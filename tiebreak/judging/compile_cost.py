@@ -14,8 +14,10 @@ from tiebreak.cases.case import Case
 
 SECONDS_AN_OP = 80.0  # At the quick tier.
 _FREE_SECONDS = 5.0  # So much never changes a plan, which keeps a noisy machine from doing so.
-_SLOW_SECONDS = 0.02
+_SLOW_SECONDS, _SECONDS_AN_ELEMENT = 0.02, 1e-7  # A slow call takes longer than both together.
 _SPEEDUP = 4  # A call compiled something if it is this many times faster when it is repeated.
+_PROOFS = 3  # So many must do that in a row, as the first calls also pay for starting up.
+_TIMED_CALLS = ("plain", "gradient")  # The time of the others is mostly the judge's.
 
 
 def _form(case: Case) -> str:
@@ -28,7 +30,7 @@ class _Costs:
     """One op's costs in this process."""
 
     slow_calls: int = 0
-    compiles: bool = False
+    proofs: int = 0
     seconds: float = 0.0
     seen: set[str] = field(default_factory=set)
     reusable: list[Case] = field(default_factory=list)
@@ -48,16 +50,18 @@ class CompileCost:
     def note(self, case: Case, seconds: float, reusable: bool, repeat: Callable[[], float]) -> None:
         """The backend took so long over a case. `repeat` makes the call again and times it."""
         costs = self._ops[case.op.name]
-        if seconds < _SLOW_SECONDS and not costs.seconds:
+        is_slow = seconds >= _SLOW_SECONDS + _SECONDS_AN_ELEMENT * case.size
+        if not (is_slow or costs.seconds) or not self.is_new(case):
             return  # Most kernels end here, and cost nothing more.
-        if self.is_new(case):
-            costs.seen.add(_form(case))
-            costs.reusable += [case] * reusable
-            if seconds >= _SLOW_SECONDS:
-                costs.slow_calls += 1
-                if costs.slow_calls < 4 or costs.slow_calls % (16 if costs.compiles else 4) == 0:
-                    costs.compiles = repeat() * _SPEEDUP < seconds
-                costs.seconds += seconds * costs.compiles
+        costs.seen.add(_form(case))
+        costs.reusable += [case] * reusable
+        if is_slow and case.call in _TIMED_CALLS:
+            costs.slow_calls += 1
+            period = 16 if costs.proofs >= _PROOFS else 1 if costs.proofs else 4
+            if costs.slow_calls <= _PROOFS or costs.slow_calls % period == 0:
+                costs.proofs = costs.proofs + 1 if repeat() * _SPEEDUP < seconds else 0
+        if is_slow and costs.proofs >= _PROOFS:
+            costs.seconds += seconds
 
     def stand_in(self, case: Case) -> Case | None:
         """A compiled call with the case's data, as like it as can be. An invalid one has none."""

@@ -146,19 +146,22 @@ class _Middle(ClosedForm):
 
 
 _FRAMES = (VECTOR, rows(3), columns(3))
-# Each length puts these ranks on an element, halfway between two, or elsewhere.
-_EVERY_MODE = Aim(
-    "values",
-    {
+
+
+def _every_mode(q_as: Level, values: str) -> Aim:
+    """Each length puts these ranks on an element, halfway between two, or elsewhere."""
+    factors: dict[str, Levels] = {
         "interpolation": tuple(INTERPOLATIONS),
         "q": QS[:4],
-        "q_as": (any_of("number", "number", "scalar", "vector"),),
-        "length": (1, 2, 3, 4, 5, 7, range(34, 300, 4)),
-        "values": ("medley.all",),
+        "q_as": (q_as,),
+        "length": (1, 2, 3, 4, any_of(5, 7), range(34, 300, 4)),
+        "values": (values,),
         "frame": (rows(ROWS), columns(ROWS)),
-    },
-    cross=("interpolation", "q", "length"),
-)
+    }
+    return Aim("values", factors, cross=("interpolation", "q", "length"))
+
+
+_EVERY_MODE = _every_mode("number", "random"), _every_mode(any_of(*Q_FORMS), "medley.all")
 _MANY_QUANTILES = Aim(
     "sizes",
     {
@@ -174,12 +177,12 @@ _LONG_RANKS = Aim(
     "sizes",
     {
         "interpolation": tuple(INTERPOLATIONS),
-        "q_as": ("vector",),
-        "quantiles": (range(33, 64),),
-        "length": (range(4097, 9000),),
+        "q": (any_of(0.875, 0.9, 0.99),),
+        "q_as": ("number", "vector"),
+        "length": (range(8193, 9000), range(20_000, 24_000)),
         "frame": (VECTOR,),
     },
-    cross=("interpolation",),
+    cross=("interpolation", "q_as", "length"),
 )
 _WITH_NAN = Aim(
     "values",
@@ -207,7 +210,7 @@ def _quantile(name: str, kind: type[Signature], skips_nan: bool, *aims: Aim) -> 
             any_of("pairs", "clusters", "descending", "wide", "shifted"),
             any_of("medley", nans),
         ),
-        aims=(_EVERY_MODE, _MANY_QUANTILES, _LONG_RANKS, _WITH_NAN, *aims),
+        aims=(*_EVERY_MODE, _MANY_QUANTILES, _LONG_RANKS, _WITH_NAN, *aims),
         bound=partial(quantiles.quantile_bound, skips_nan),
         gradient_bound=partial(quantiles.quantile_gradient_bound, skips_nan),
         closed_form=_Middle,

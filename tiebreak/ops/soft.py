@@ -133,7 +133,7 @@ _EACH_GRADIENT = Aim(
         "length": (range(100, 200),),
         "frame": (rows(3), columns(3)),
     },
-    cross=("regularization", _STRENGTH),
+    cross=("regularization", _STRENGTH, "descending"),
 )
 _PAST_16_BITS = Aim(
     "sizes",

@@ -12,6 +12,7 @@ _OWN_OPS = "what PyTorch's own ops allow"
 
 OVERREAD, OVERRUN, LEAK = "memory.reads", "memory.writes", "memory.released"
 UNINITIALIZED, THREADS, STREAMS = "memory.initialized", "concurrent.threads", "concurrent.streams"
+BUSY = "concurrent.busy"
 
 RULES[UNINITIALIZED] = Rule(
     UNINITIALIZED,
@@ -32,6 +33,13 @@ RULES[STREAMS] = Rule(
     "went wrong beside a call on another stream",
     "Calls that overlap on several streams, each on arrays of its own, are all right.",
     _OWN_OPS,
+    Stage.VALUES,
+)
+RULES[BUSY] = Rule(
+    BUSY,
+    "went wrong on a busy device",
+    "A result is right also while unrelated work delays the device's loads and stores.",
+    _MEMORY_MODEL,
     Stage.VALUES,
 )
 
@@ -62,6 +70,7 @@ BLAME_FOR_RETRY = {
     "poisoned": (UNINITIALIZED, "it is right if new memory holds zeros, but with other contents"),
     "threads": (THREADS, "it is right alone, but while another thread calls it"),
     "streams": (STREAMS, "it is right alone, but while other streams run it"),
+    "busy": (BUSY, "it is right alone, but while other work keeps the memory busy"),
     "side-stream": ("stream.current", "on a side stream"),
 }
 
@@ -72,12 +81,13 @@ RULES_OF_CALL = {
     "many-times": (LEAK,),
     "concurrent-threads": (THREADS,),
     "concurrent-streams": (STREAMS,),
+    "busy-device": (BUSY,),
     **{tool: (SANITIZER_RULES[tool],) for tool in SANITIZED_CALLS["cuda"]},
     "asan": (SANITIZER_RULES["asan"], SANITIZER_RULES["ubsan"]),
 }
 
 # A smaller case would show these less surely, or take long to try.
-NEVER_SHRUNK = frozenset((THREADS, STREAMS, LEAK, *SANITIZER_RULES.values()))
+NEVER_SHRUNK = frozenset((THREADS, STREAMS, BUSY, LEAK, *SANITIZER_RULES.values()))
 
 
 def describe_overread(overread: Overread) -> str:

@@ -8,7 +8,7 @@ from mutants import mutant
 from mutants.memory import misread, packed_strides
 
 
-@mutant("cumsum", "value.accurate")
+@mutant("cumsum", "value.accurate", tier="full")
 def third_level_carries_go_to_the_first_row(call):
     """https://github.com/IntelPython/dpnp/pull/3063"""
 
