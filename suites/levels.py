@@ -66,8 +66,8 @@ def once(plan: Plan, *cross: str, **factors: Any) -> Iterator[Case]:
 
 
 def _never_dull(case: Case) -> Case:
-    """A lone row of a medley may be constant, sorted or all NaN, and would hide most faults."""
-    if case.rows > 1 or not case.values.startswith("medley"):
+    """A row or two of a medley may be constant, sorted or all NaN, and would hide most faults."""
+    if case.rows > 2 or not case.values.startswith("medley"):
         return case
     accept = case.op.accept
     telling = first_value(accept.revealing)

@@ -43,7 +43,8 @@ def serving(plan: Plan) -> Iterator[Case]:
     # These are dear, and so hold the data that goes wrong in most ways.
     is_ordering = plan.op.accept.bound is None
     hard = ("neighbours.crowded",) if is_ordering else ("masked.head", "masked.blocks")
-    yield from batch(VOCABULARIES[0], 1.1e6 if is_ordering else 1.3e5, values=hard, dtype=single)
+    room = 1.1e6 if is_ordering else 1.3e5
+    yield from batch(VOCABULARIES[0], room, values=hard, dtype=single, k=(list(SAMPLED[4:]),))
     yield from batch(17_000, 5.7e5, values=("medley.all",), dtype=single)
     if plan.op.cost <= _CHEAP:
         yield from batch(VOCABULARIES[2], 4.2e6, dtype=single, values=("peaks.roving",))

@@ -78,7 +78,8 @@ def _exact_lengths(plan: Plan) -> Iterator[Case]:
         elements=3e5,
     )
     three = ("float32", HALF, any_of("int8", "uint8", "int16", "int32", "int32", "int64"))
-    yield from crossed(plan, "length", "dtype", length=lengths, dtype=three, frame=(VECTOR,))
+    alone: dict[str, Any] = {"frame": (VECTOR,), "values": plan.op.accept.revealing[1:]}
+    yield from crossed(plan, "length", "dtype", length=lengths, dtype=three, **alone)
     main = (first_of("float32", *plan.op.dtypes),)
     others = [length for length in range(10, 31) if length not in around(range(3, 5))]
     round_ones = (40, 48, 56, 80, 96, 100, 160, 192, 320, 384, 768, 1000)
@@ -264,8 +265,12 @@ def _long_rows(plan: Plan) -> Iterator[Case]:
     narrow = ("int8", "uint8", "int16", "bool")
     every = ("float32", "float16", "bfloat16", "float64", *narrow, "int32", "int64")
     if "indices" in plan.op.results:
-        late = {"values": ("late-peaks",), "k": (any_of("one", "all"),), "spelling": ("positive",)}
+        late: dict[str, Any] = {"values": ("late-peaks",), "k": (any_of("one", "all"),)}
+        late["spelling"] = ("positive",)
         yield from once(plan, "dtype", *DIRECTION, dtype=every, length=(past(16),), **late, **usual)
+        # Paths for several rows may hold an index in the dtype. No float16 is one of these two.
+        late |= {"frame": (rows(2), columns(2)), "length": (range(4099, 4600, 4),)}
+        yield from once(plan, "dtype", "frame", *DIRECTION, dtype=every, **late)
     else:
         yield from once(plan, "dtype", dtype=every, length=(past(17),), elements=8e6, **telling)
     longest: list[Level] = [first_of("float32", *plan.op.dtypes)]

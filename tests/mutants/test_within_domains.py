@@ -37,6 +37,10 @@ def test_a_wrong_kernel_is_caught_within_a_narrow_domain(specimen):
         pytest.skip("this fault needs an invalid call, or an empty or 0-d array")
     domain = domain_around(case)
     found = hunt(specimen, seed=1, domain=domain)
+    if not found.catch and found.others["gradient.kept (warn)"]:
+        # The fault fills this domain, and a kernel without any gradient may be for inference.
+        assert specimen.rule == "gradient.kept"
+        return
     assert found.catch, f"none of {found.cases} cases within {domain!r} broke {specimen.rule}"
     alike = found.control.status == found.catch.status and specimen.rule in found.control.rules
     assert not alike, "the right kernel breaks that rule there too"

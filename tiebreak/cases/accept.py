@@ -63,7 +63,7 @@ class Ordering(Accept):
     )
     revealing: Levels = (
         any_of("everything"),
-        any_of("pairs", "ties", "random", "clusters"),
+        any_of("pairs", "small", "random", "clusters"),
         any_of("medley.all", "medley.all", "sawtooth"),
     )
     crossed_with_values: tuple[str, ...] = ("dtype", "descending", "largest")

@@ -20,6 +20,7 @@ _OUTS = ("out", "out_indices", "any_out")
 _SIZES = ("length", "size")
 # These choose a kernel's code path. A dtype, an argument or a dim may only choose its data.
 _PATH = ("call", "layout", *_OUTS, *_SIZES)
+_MEMBERS_READ = 300  # So many have their data built again, to see that it has what is needed.
 
 
 @dataclass
@@ -49,6 +50,9 @@ class Cause:
     def admit(self, verdict: Verdict, factors: Factors) -> None:
         self.members.append((verdict, factors))
         self._widen(factors)
+        if len(self.members) <= _MEMBERS_READ and any(need.is_met_by for need in self.needs):
+            case = Case.parse(verdict.case_id)
+            self.needs = [n for n in self.needs if n.is_met_by is None or n.is_met_by(case)]
 
     def _widen(self, factors: Factors) -> None:
         self.needs = [wider for need in self.needs if (wider := need.widened(factors))]

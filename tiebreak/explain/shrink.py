@@ -247,7 +247,7 @@ def _tails(case: Case, axis: int, size: int) -> Iterator[Case]:
 
 
 def _plainer_layouts(name: str) -> tuple[str, ...]:
-    order = ("contiguous", "offset", "step2")
+    order = ("contiguous", "offset", "step2", "transposed")
     if name in order:
         return order[: order.index(name)]
     return order if name in (*layouts.INPUTS, "overlap") else order[:1]

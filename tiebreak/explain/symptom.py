@@ -68,7 +68,7 @@ class Symptom:
         self.rules, self._refusal = kin(rule), case.objection
         self._case, self._rule = case, rule
         self.domain, self.dtypes = judge.domain(case.op), {case.dtype, *judge.dtypes}
-        self.inaccurate: set[str] = set()  # The cases whose numbers were wrong in any way.
+        self._inaccurate: set[str] = set()  # The cases whose numbers were wrong in any way.
         self._original: BrokenRule | None = None
         self._seen: dict[str, BrokenRule | bool | None] = {}
 
@@ -84,6 +84,12 @@ class Symptom:
 
     def shows(self, case: Case | None) -> bool:
         return case is not None and bool(self.broken_rule(case))
+
+    def is_wrong(self, case: Case) -> bool:
+        """As `shows`, but any wrong number counts for another. One fault may overflow on some data
+        and be inaccurate on other data, and what only the overflow needs is no need of the fault.
+        """
+        return self.shows(case) or {case.id, self._case.id} <= self._inaccurate
 
     def shows_as_clearly(self, case: Case) -> bool:
         """Whether the case shows the symptom, and a gross error has not become a marginal one."""
@@ -107,7 +113,7 @@ class Symptom:
             return None  # Unsupported, or an edit that no suite would make, such as a misfit alias.
         found = [b for b in broken_rules if b.rule.id in self.rules and status == self._status]
         if any(isinstance(b.violation, Inaccuracy) for b in found):
-            self.inaccurate.add(case.id)
+            self._inaccurate.add(case.id)
         if self._original is None and found:
             self._original = next((b for b in found if b.rule.id == self._rule), found[0])
         alike = (b for b in found if self._original and _kind(b) == _kind(self._original))

@@ -26,7 +26,7 @@ TRIGGERS = {
     "picks.neighbouring_int8_columns_overwrite_each_other": "dtype=int8 axis=outer length>=129 rows>=2 rank>=2?",
     "picks.idle_lanes_of_int64_hold_zero": "dtype=int64 length>=33 length<=992; a row of negative values",
     "picks.least_int32_is_a_negative_zero": "dtype=int32; the dtype's least value",
-    "picks.nan_breaks_up_the_runs": "kind=float length>=3?; a NaN; ties",
+    "picks.nan_breaks_up_the_runs": "kind=float length>=4?; a NaN; ties",
     "folds.float16_columns_accumulate_in_float16": "dtype=float16 result_dtype=none axis=outer length>=3 rows>=2 rank>=2?",
     "folds.count_is_held_in_float16": "dtype=float16 result_dtype=none length>=65520",
     "folds.float32_is_truncated_to_tf32": "dtype=float32 length>=2?",

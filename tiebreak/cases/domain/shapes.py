@@ -1,5 +1,6 @@
 """Moves a case to the nearest rank, axis, length, rows and k that a domain allows."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -77,8 +78,11 @@ def _laid_out(case: Case, rank: int, axis: str, length: int, rows: int) -> Case 
         return _along(case, (), ())
     if rank == len(case.shape) and axis == case.axis:
         along = case.axes
+    elif axis == "several" and signature.dims.takes_several and rank > 2:
+        pairs = [*itertools.combinations(range(rank), 2)][::-1]
+        along = pairs[case.seed // 2 % len(pairs)]
     elif axis == "several":
-        along = tuple(range(rank))[-2 if signature.dims.takes_several else 0 :]
+        along = tuple(range(rank))
     else:
         along = (rank - 1,) if axis == "last" else (min((*case.axes, max(rank - 2, 0))),)
     batch = [at for at in range(rank) if at not in along]

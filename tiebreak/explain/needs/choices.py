@@ -165,7 +165,12 @@ def needs_its_rank(witnesses: Witnesses) -> bool:
     def reduced_too(case: Case) -> Case | None:
         return edits.with_frame(case, (1, *case.shape), (0, *(axis + 1 for axis in case.axes)))
 
-    return witnesses.is_cured_by(*in_front, *behind, still_without_a_dim, reduced_too)
+    if not witnesses.is_cured_by(*in_front, *behind, still_without_a_dim, reduced_too):
+        return False
+    # Several layouts are the same at this rank, and one of them may go on failing at the next.
+    case = witnesses.roomy
+    grown = _with_another_axis(case, 2) if case.layout != "contiguous" else None
+    return not (grown and witnesses.any_fails(grown.but(layout=name) for name in layouts.INPUTS))
 
 
 def _needs_every_axis(witnesses: Witnesses) -> bool:

@@ -4,8 +4,10 @@ A property is needed if all the failing data that was tried has it, and if that 
 is changed as little as it takes to lose the property.
 """
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,13 +17,15 @@ from tiebreak.cases import data, own, recipes
 from tiebreak.cases.case import Case
 from tiebreak.cases.layouts import BROADCAST
 from tiebreak.dtypes import Array
+from tiebreak.explain import edits
 from tiebreak.explain.needs.need import Need, either, need
 from tiebreak.explain.needs.witnesses import Witnesses, with_other_data
 
 MIXTURES = frozenset({"everything", "medley"})
 
 _MOST_ELEMENTS = 300_000  # Past this, trying other data costs more than it tells.
-_CURES_TRIED = 4
+_CURES_TRIED = 10
+_AMPLE = 768
 
 
 @dataclass(frozen=True)
@@ -218,6 +222,7 @@ def _is_cured(witnesses: Witnesses, wanted: _Property, case: Case, rows: Array) 
 
 
 def _needed(witnesses: Witnesses, failing: list[Case]) -> Iterator[_Property]:
+    """The first of the failing cases are those that are cured."""
     samples = [(case, _rows_of(case)) for case in failing if case.dtype in dtypes.REAL]
     # Moving equal values apart changes how a sum rounds, so ties explain no inaccuracy.
     implied = {_TIES} if "value.accurate" in witnesses.symptom.rules else set()
@@ -231,13 +236,32 @@ def _needed(witnesses: Witnesses, failing: list[Case]) -> Iterator[_Property]:
                 yield wanted
 
 
+def _neighbours(witnesses: Witnesses) -> Iterator[Case]:
+    """Calls in which other data may fail, as it does where more of a row reaches the results."""
+    case = witnesses.roomy
+    if "k" in case.args:
+        yield from (edits.with_arg(case, "k", k) for k in (case.length, case.length - 1) if k)
+    for name, levels in case.signature.options.items():
+        if len(levels) == 2:
+            yield edits.with_arg(case, name, levels[case.arg(name) == levels[0]])
+    if case.axes and 0 < case.length < _AMPLE and case.rows < _AMPLE:
+        yield edits.with_length(case, case.length + _AMPLE)  # It keeps the usual remainders.
+
+
+def _is_had_by(wanted: _Property, case: Case) -> bool:
+    """True also where that cannot be told, or only at great cost."""
+    is_told = case.size <= _MOST_ELEMENTS and dtypes.KIND[case.dtype] in wanted.kinds
+    with np.errstate(all="ignore"):
+        return not is_told or bool(wanted.holds(_rows_of(case)).any())
+
+
 @np.errstate(all="ignore")
 def needs(witnesses: Witnesses) -> list[Need]:
     case = witnesses.roomy
     if not 0 < case.size <= _MOST_ELEMENTS:
         return []
     answers = [(one, witnesses.symptom.broken_rule(one)) for one in with_other_data(case)]
-    failing = [one for one, answer in answers if answer]
+    failing = [one for one, _ in answers if witnesses.symptom.is_wrong(one)]
     passing = sum(answer is False for _, answer in answers)
     # Where x is not simply the recipe's rows, these say nothing of the op's input.
     known = [c for c in witnesses.cases() if c.size <= _MOST_ELEMENTS and c.layout not in BROADCAST]
@@ -245,8 +269,18 @@ def needs(witnesses: Witnesses) -> list[Need]:
     if case.layout in BROADCAST:
         failing = []
     found = list(_needed(witnesses, known + failing)) if is_plain and passing else []
+    if found and case.layout not in BROADCAST:
+        nearby = [
+            list(filter(witnesses.symptom.is_wrong, with_other_data(one, few=True)))
+            for one in _neighbours(witnesses)
+        ]
+        in_turns = filter(None, itertools.chain(*itertools.zip_longest(known, *nearby)))
+        found = list(_needed(witnesses, [*in_turns, *failing]))
     needs = [
-        need(one.factor, one.text, True) if one.factor else Need(None, one.text) for one in found
+        need(one.factor, one.text, True)
+        if one.factor
+        else Need(None, one.text, is_met_by=partial(_is_had_by, one))
+        for one in found
     ]
     names = list(dict.fromkeys(one.values.partition(".")[0] for one in failing))
     if names and len(failing) < passing:

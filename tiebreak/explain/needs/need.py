@@ -1,10 +1,10 @@
 """One thing that a failure needs, in words and as a term of a query."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tiebreak.cases.case import spell
+from tiebreak.cases.case import Case, spell
 from tiebreak.cases.query import Term
 
 
@@ -12,12 +12,14 @@ from tiebreak.cases.query import Term
 class Need:
     """A need that is not `firm` hangs on the data, so another case of the fault may lack it.
 
-    One without a term cannot be put in a query. One without a text only helps to join causes.
+    One without a term cannot be put in a query, but `is_met_by` may tell if a case meets it.
+    One without a text only helps to join causes.
     """
 
     term: Term | None
     text: str
     firm: bool = True
+    is_met_by: Callable[[Case], bool] | None = None
 
     def widened(self, factors: Mapping[str, Any]) -> "Need | None":
         """The need, or a wider one, that a case with these factors meets. None if there is none."""

@@ -2,8 +2,8 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
+from tiebreak.cases import layouts
 from tiebreak.cases.case import Case
 from tiebreak.cases.query import POWER_OF_TWO
 from tiebreak.explain import edits
@@ -49,8 +49,8 @@ def _variations(case: Case) -> Iterator[Case]:
     """Other data, and other poison beside it. A few elements may lack what a recipe is for."""
     for seed in (case.seed, 1, 2) if case.size <= 16 else (case.seed,):
         yield from with_other_data(case.but(seed=seed))
-    if case.layout == "contiguous":
-        yield from (case.but(layout=name) for name in ("offset", "misaligned"))
+    others = ("offset", "misaligned") if case.layout == "contiguous" else layouts.INPUTS
+    yield from (case.but(layout=name) for name in others)
 
 
 def _fit(witnesses: Witnesses, factor: str, resize: Resize, cases: list[Case], ceiling: int) -> Fit:
@@ -68,11 +68,8 @@ def _fit(witnesses: Witnesses, factor: str, resize: Resize, cases: list[Case], c
             passing += [n for n in (fit.least - 2**power for power in range(1, 8)) if n > 0]
         edges = (next(filter(None, resize(cases[0], number)), None) for number in passing)
         others = (one for edge in filter(None, edges) for one in _variations(edge))
-        if (refuting := next(filter(symptom.shows, others), None)) is None:
-            # A wrong number where the others gave a NaN is likely the same fault, and no pass.
-            below = resize(cases[0], fit.below) if fit.below else ()
-            tried = (one.id for edge in below if edge for one in _variations(edge))
-            return fit if symptom.inaccurate.isdisjoint(tried) else replace(fit, least=None)
+        if (refuting := next(filter(symptom.is_wrong, others), None)) is None:
+            return fit
         witnesses.add(refuting)
         cases, start = [refuting, *cases], refuting.factors()[factor]
     stands = fit.least is not None and start > fit.least  # The lower bound is tried first.

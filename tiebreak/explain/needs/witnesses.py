@@ -50,6 +50,8 @@ class Witnesses:
                 if case.size < self.smallest.size and not case.values.startswith(own.OWN):
                     self.smaller.append(case)
                 return True
+            if self.symptom.is_wrong(case):
+                return True
             if broken_rule is False:
                 answer, passed = False, passed + case.size
                 if passed > 10 * _MANY_ELEMENTS:
