@@ -71,6 +71,7 @@ def _bursts(plan: Plan) -> Iterator[Case]:
     shapes = [(range(65, 256), rows(4), "small" if "indices" in plan.op.results else tame)]
     if plan.op.cost < 10:
         shapes += [(range(2049, 3000), rows(2), tame), (range(32769, 34000), VECTOR, sharp)]
+        shapes += [(range(32769, 34000), VECTOR, tame)] * (sharp != tame)  # Its sums round.
         shapes += [(past(16), rows(5), sharp)] * (plan.full or plan.op.shape is not Shape.SAME)
         shapes += [(past(20), VECTOR, sharp)] * plan.full
     for length, frame, recipe in shapes:

@@ -207,13 +207,13 @@ def _many_rows(plan: Plan) -> Iterator[Case]:
         frames = frames[:1]
     elif plan.op.signature.rank is None:
         frames += [rows(2**power + 3) for power in ((18, 20, 22) if plan.full else (18,))]
-    yield from once(plan, "frame", frame=frames, length=(2,), defaults=True, **usual)
+    yield from once(plan, "frame", frame=frames, length=(3,), defaults=True, **usual)
     if plan.op.cost <= _COSTLY:
         # Rows of one element may be merely copied, by a kernel with a grid of its own.
         usual["spelling"], either = ("negative",), (any_of(*frames[:2]),)
         yield from once(plan, "frame", frame=frames[:2], length=(1,), defaults=True, **usual)
         usual["dtype"] = (HALF, any_of("int32", "int64"))
-        yield from once(plan, "dtype", frame=either, length=(2,), defaults=True, **usual)
+        yield from once(plan, "dtype", frame=either, length=(3,), defaults=True, **usual)
 
 
 def _whole_blocks_of_rows(plan: Plan) -> Iterator[Case]:
