@@ -106,12 +106,10 @@ class Sanitizers:
             return None
         child = self._started(case.call)
         try:
-            judgement, broken, lost = child.remote.examine(case.id, self._timeout)
+            judgement, lost = child.remote.examine(case.id, self._timeout)
         except Died as death:
             judgement = Judgement.of(HANG if death.timed_out else CRASH, str(death))
         else:
-            broken_rules = tuple(BrokenRule(RULES[id], level, found) for id, level, found in broken)
-            judgement = replace(judgement, broken_rules=broken_rules)
             if lost:
                 child.close()
         report = first_report(case.call, self._read_log(case.call))
@@ -202,10 +200,8 @@ class _SanitizedJudge:
         self._needs_a_sanitized_build = log is not None
         self._judge = make_judge(fitted(load_backend(spec, device, index_dtype), domain))
 
-    def examine(
-        self, case_id: str, timeout: float
-    ) -> tuple[Judgement, list[tuple[str, str, Violation]], bool]:
-        """The judgement, its broken rules by their ids, and whether the device is lost."""
+    def examine(self, case_id: str, timeout: float) -> tuple[Judgement, bool]:
+        """The judgement, and whether the device is lost."""
         with time_limit(timeout):
             judgement = self._judge.examine(Case.parse(case_id))
         # Only a library that was built with the sanitizers loads UBSan's runtime.
@@ -217,5 +213,4 @@ class _SanitizedJudge:
                 "no code of the backend was built with ASan; give its source file as the "
                 "backend, or load it with tiebreak.extend.load_source, and compile with GCC"
             )
-        broken = [(one.rule.id, one.level, one.violation) for one in judgement.broken_rules]
-        return replace(judgement, broken_rules=()), broken, self._judge.lost_device
+        return judgement, self._judge.lost_device

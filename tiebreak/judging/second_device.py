@@ -7,7 +7,6 @@ import os
 import pickle
 import weakref
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Protocol
 
 from tiebreak.backends import shim
@@ -18,9 +17,8 @@ from tiebreak.cases.case import Case
 from tiebreak.cases.domain import Declared
 from tiebreak.errors import NotRun, UsageError, describe
 from tiebreak.judging.supervisor import Child, Died, time_limit
-from tiebreak.rules import RULES, BrokenRule, Judgement
+from tiebreak.rules import Judgement
 from tiebreak.rules.calls import CRASH, HANG
-from tiebreak.rules.rule import Violation
 
 CALLS = ("other-current", "mixed-devices")
 
@@ -107,16 +105,12 @@ class SecondDevice:
 
     def _ask(self, child: "Child[_WatchedJudge]", case: Case) -> Judgement:
         try:
-            judgement, broken, lost = child.remote.examine(case.id, self._timeout)
+            judgement, lost = child.remote.examine(case.id, self._timeout)
         except Died as death:
-            rule = RULES[HANG if death.timed_out else CRASH]
-            return Judgement.of(rule.id, str(death))
+            return Judgement.of(HANG if death.timed_out else CRASH, str(death))
         if lost:
             child.close()
-        broken_rules = tuple(
-            BrokenRule(RULES[rule], level, violation) for rule, level, violation in broken
-        )
-        return replace(judgement, broken_rules=broken_rules)
+        return judgement
 
 
 class _WatchedJudge:
@@ -150,14 +144,7 @@ class _WatchedJudge:
             raise NotRun(_UNNAMED) from None
         self._judge = make_judge(Backend(name, load_arrays("torch", device), kernels))
 
-    def examine(
-        self, case_id: str, timeout: float
-    ) -> tuple[Judgement, list[tuple[str, str, Violation]], bool]:
-        """The judgement, its broken rules, and whether the device is lost.
-
-        The broken rules travel apart, by their ids, so that the parent uses its own registry.
-        """
+    def examine(self, case_id: str, timeout: float) -> tuple[Judgement, bool]:
+        """The judgement, and whether the device is lost."""
         with time_limit(timeout):
-            judgement = self._judge.examine(Case.parse(case_id))
-        broken = [(b.rule.id, b.level, b.violation) for b in judgement.broken_rules]
-        return replace(judgement, broken_rules=()), broken, self._judge.lost_device
+            return self._judge.examine(Case.parse(case_id)), self._judge.lost_device
