@@ -1,0 +1,1 @@
+"""Wrong kernels that a model wrote from a list of kinds of fault, without sight of the suites."""
