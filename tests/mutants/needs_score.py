@@ -10,7 +10,8 @@ from collections import Counter
 from functools import cache
 
 from mutants import triggers
-from mutants.reported import known_triggers
+from mutants.by_kind import known_triggers as by_kind
+from mutants.reported import known_triggers as reported
 from tiebreak import dtypes
 from tiebreak.backends.load import function_backend
 from tiebreak.cases.op import find_op
@@ -19,7 +20,7 @@ from tiebreak.explain.findings import explain
 from tiebreak.judging.judge import Judge
 from tiebreak.rules.contracts import find_contract
 
-TRIGGERS = triggers.TRIGGERS | known_triggers.TRIGGERS
+TRIGGERS = triggers.TRIGGERS | reported.TRIGGERS | by_kind.TRIGGERS
 
 _SAME_FACTOR = {"kind": "dtype", "any_out": "out", "out_indices": "out"}
 _NAMED_ONLY = {"layout", "out"}
