@@ -67,23 +67,25 @@ def determinism(plan: Plan) -> Iterator[Case]:
 def _bursts(plan: Plan) -> Iterator[Case]:
     """A race may show on one call in many: within a block, between warps, between the blocks of a
     row, and between those of several rows."""
-    tame, sharp = plan.op.accept.tame, plan.op.accept.sharpest
-    shapes = [(range(65, 256), rows(4), "small" if "indices" in plan.op.results else tame)]
-    if plan.op.cost < 10:
-        shapes += [(range(2049, 3000), rows(2), tame), (range(32769, 34000), VECTOR, sharp)]
-        shapes += [(range(32769, 34000), VECTOR, tame)] * (sharp != tame)  # Its sums round.
-        shapes += [(past(16), rows(5), sharp)] * (plan.full or plan.op.shape is not Shape.SAME)
+    op, has_indices = plan.op, "indices" in plan.op.results
+    tame, sharp = op.accept.tame, op.accept.sharpest
+    tied = "small" if has_indices else tame  # Among ties a race may pick another index.
+    shapes = [(range(65, 256), rows(4), tied)]
+    if op.cost < 10:
+        shapes += [(range(2049, 3000), rows(2), tame), (range(32769, 34000), VECTOR, tied)]
+        shapes += [(range(151_936, 153_000), VECTOR, sharp)]
+        shapes += [(past(16), rows(5), sharp)] * (plan.full or op.shape is not Shape.SAME)
         shapes += [(past(20), VECTOR, sharp)] * plan.full
     for length, frame, recipe in shapes:
         yield from once(
             plan,
             "dtype",
             call=("long-burst" if plan.full else "burst",),
-            dtype=(first_of("float32", *plan.op.dtypes),),
+            dtype=(first_of("float32", *op.dtypes),),
             values=(recipe,),
             length=(length,),
             frame=(frame,),
             result_dtype=(UNSET,),
             spelling=("positive",),
-            k=("few",),
+            k=(range(17, 33),),
         )

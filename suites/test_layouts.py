@@ -149,17 +149,19 @@ def _dims_of_one(plan: Plan) -> Iterator[Case]:
 
 
 def _tiled_dims(plan: Plan) -> Iterator[Case]:
-    """Each outer dim of images or attention heads, whose last dim fills a tile of 32."""
-    yield from crossed(
-        plan,
-        *("frame", "dtype", "keepdim"),
-        frame=(frame(LENGTH, 2, 2, 32), frame(2, LENGTH, 2, 32), frame(2, 2, LENGTH, 32)),
-        dtype=("float32", "float16", "bfloat16"),
-        length=(range(3, 10),),
-        values=("random",),
-        result_dtype=(UNSET,),
-        elements=1e5,
-    )
+    """Each outer dim of images or attention heads, whose innermost dim fills a tile of 32."""
+    for layout, length in (("contiguous", range(3, 10)), ("channels-last", range(33, 50))):
+        yield from crossed(
+            plan,
+            *("frame", "dtype", *["keepdim"] * (layout == "contiguous")),
+            frame=(frame(LENGTH, 2, 2, 32), frame(2, LENGTH, 2, 32), frame(2, 2, LENGTH, 32)),
+            dtype=("float32", "float16", "bfloat16"),
+            layout=(layout,),
+            length=(length,),
+            values=("random",),
+            result_dtype=(UNSET,),
+            elements=2e5,
+        )
 
 
 def _most_dims(plan: Plan) -> Iterator[Case]:

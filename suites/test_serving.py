@@ -21,8 +21,8 @@ _DEAREST = 3  # One that costs no more than this gets a row of every vocabulary.
 
 @suite(lambda op: op.signature.rank is None)
 def serving(plan: Plan) -> Iterator[Case]:
-    """The shapes of language models, where many rows meet long rows: vocabularies, hidden sizes
-    and routers, with logits that are ordinary, crowded into one radix bucket, or masked."""
+    """The shapes of language models: vocabularies, hidden sizes and routers, with the values of k
+    that samplers and routers use."""
     usual: dict[str, Any] = {"defaults": True, "spelling": ("negative",)}
     single = (first_of("float32", "bfloat16", "float16"),)
     any_float = (any_of("float32", "bfloat16", "float16"),)
@@ -40,15 +40,10 @@ def serving(plan: Plan) -> Iterator[Case]:
         yield from batch(hidden_size, 3e5)
     for experts, room in ((8, 5.3e5), (any_of(64, 128), 4e5), (any_of(256, 384), 4e5)):
         yield from batch(experts, room, k=(range(2, 9),))
-    # These are dear, and so hold the data that goes wrong in most ways.
-    is_ordering = plan.op.accept.bound is None
-    hard = ("neighbours.crowded",) if is_ordering else ("masked.head", "masked.blocks")
-    room = 1.1e6 if is_ordering else 1.3e5
-    yield from batch(VOCABULARIES[0], room, values=hard, dtype=single, k=(list(SAMPLED[4:]),))
-    yield from batch(17_000, 5.7e5, values=("medley.all",), dtype=single)
     if plan.op.cost <= _CHEAP:
         yield from batch(VOCABULARIES[2], 4.2e6, dtype=single, values=("peaks.roving",))
-        yield from batch(VOCABULARIES[0], 4.2e6, dtype=("bfloat16",))
+    if plan.op.cost > _DEAREST:
+        yield from batch(VOCABULARIES[0], 1.3e5, values=("masked.head",), dtype=single)
     if plan.op.shape is Shape.FIRST_K:
         yield from _each_k(plan, usual | {"frame": (rows(67),)})
 

@@ -302,6 +302,9 @@ def _every_k(plan: Plan) -> Iterator[Case]:
         length=(range(8193, 9000), range(513, 2048)),
         frame=(rows(2),),
     )
+    # From either end, this k is past what 16 bits hold.
+    middle: dict[str, Any] = {"k": ("half",), "length": (past(17),), "values": ("random",)}
+    yield from once(plan, "dtype", dtype=WIDTHS, frame=(VECTOR,), **middle)
 
 
 def _every_length(plan: Plan) -> Iterator[Case]:

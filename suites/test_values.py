@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from typing import Any
 
 from tiebreak.suites.levels import (
     DIRECTION,
@@ -121,15 +122,24 @@ def _at_every_place(plan: Plan) -> Iterator[Case]:
         elements=3e5,
         **usual,
     )
-    yield from crossed(
-        plan,
-        "values",
-        dtype=("float32", any_of("int32", "int64")),
-        length=(range(2049, 3000),),
-        frame=(rows(ROWS),),
-        elements=7e5,
-        **usual,
-    )
+    # One short of a multiple of 256, so that loops over any vectors leave as much as they can.
+    long: dict[str, Any] = {"frame": (rows(ROWS),), "k": (range(2, 9),), "result_dtype": (UNSET,)}
+    for dtype, recipe, length, cross in (
+        (DTYPES, "peaks.roving", 1279, ()),
+        (dtypes.FLOATS, "nan-once.roving", 1279, DIRECTION),
+        (("float32", HALF), "masked.lone", 1279, ()),
+        (("float32",), "peaks.roving", range(2049, 3000), ()),
+        (("float32",), "nan-once.roving", range(2049, 3000), ()),
+    ):
+        yield from crossed(
+            plan,
+            *("dtype", *cross),
+            dtype=dtype,
+            values=(recipe,),
+            length=(length,),
+            elements=2e6,
+            **long,
+        )
 
 
 def _masks(plan: Plan) -> Iterator[Case]:
@@ -159,6 +169,16 @@ def _with_each_argument(plan: Plan) -> Iterator[Case]:
                 length=(range(90, 128),),
                 frame=frames,
                 elements=1.7e6,
+                **{factor_of(name): levels[1:] or (UNSET,)},
+            )
+            yield from crossed(
+                plan,
+                *("dtype", factor_of(name)),
+                dtype=dtypes.FLOATS,
+                values=("medley.all",),
+                length=(past(9),),
+                frame=(rows(ROWS),),
+                elements=2e6,
                 **{factor_of(name): levels[1:] or (UNSET,)},
             )
 

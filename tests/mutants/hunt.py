@@ -27,6 +27,7 @@ _PROBE_ELEMENTS = 16
 
 # Every suite gets its turn. These only say which go first, which saves time.
 _CHEAP_FIRST = ("errors", "edges", "ties", "values", "layouts", "regressions", "sizes", "serving")
+_CHEAP_FIRST += ("batches",)
 _SUITE_OF_RULES = {
     "error": "errors",
     "gradient": "gradients",

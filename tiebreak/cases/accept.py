@@ -26,6 +26,7 @@ class Accept:
     crossed_with_values: tuple[str, ...] = ()  # The full tier crosses each recipe with these.
     aims: tuple[Aim, ...] = ()
     cost: float = 1.0  # The judge's time for one element, relative to a sort's.
+    streams: bool = False  # Whether a kernel needs only a quick pass or two, unlike a sort.
 
     bound: ValueBound | None = None  # For the float results. Without one they are exact.
     gradient_bound: GradientBound | None = None

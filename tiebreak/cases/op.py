@@ -80,7 +80,9 @@ def _like_family(family: str | None) -> tuple[Signature, Accept]:
     """What the short form starts from. Without a family that it can borrow, results are exact."""
     for op in _built_in() if family else ():
         if op.accept.family == family and op.accept.bound is None:
-            general = replace(op.accept, aims=(), gradient_bound=None, closed_form=None)
+            general = replace(
+                op.accept, aims=(), streams=False, gradient_bound=None, closed_form=None
+            )
             fixed_rank = op.signature.rank is not None  # Then its inputs are of a special kind.
             return op.signature if fixed_rank else Signature(), general
     return Signature(), Exact(family=family or "exact")

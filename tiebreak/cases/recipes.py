@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from tiebreak import dtypes
-from tiebreak.cases import any_values, float_values, own, variants
+from tiebreak.cases import any_values, batch, float_values, own, variants
 from tiebreak.cases.assortment import assortment
 from tiebreak.cases.draws import Draw
 from tiebreak.dtypes import Array
@@ -46,7 +46,7 @@ def _by_name(*fills: Callable[[Draw], Array]) -> dict[str, Callable[[Draw], Arra
 
 _ANY = _by_name(*any_values.RECIPES, medley)
 RECIPES = {**_ANY, **_by_name(*float_values.RECIPES)}
-_ANY |= {**variants.ANY, "medley.all": assortment}
+_ANY |= {**variants.ANY, "medley.all": assortment, batch.NAME: batch.batch}
 WITH_VARIANTS = {**RECIPES, **_ANY, **variants.FLOAT}
 
 

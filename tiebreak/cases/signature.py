@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from tiebreak.cases import data, recipes
+from tiebreak.cases import batch, data, recipes
 from tiebreak.cases.call import Call, Dims, Meaning, factor_of
 from tiebreak.cases.invocation import CsrMatrix, Given
 from tiebreak.cases.levels import UNSET, Frame, Level, Levels, any_of
@@ -28,11 +28,19 @@ class Laid(NamedTuple):
     layout: str = "contiguous"
 
 
+def recipe_rows(call: Call, seed: int | None = None) -> Array:
+    """The case's slices as the rows of a matrix, with the changes that its domain makes."""
+    seed = call.seed if seed is None else seed
+    repeats = call.values == batch.NAME and call.rows > batch.PERIOD
+    count = batch.PERIOD if repeats else call.rows
+    rows = recipes.fill(call.values, call.dtype, count, call.length, seed)
+    rows = data.changed(rows, call.data, seed)
+    return batch.repeated(rows, call.rows) if repeats else rows
+
+
 def recipe_values(call: Call, seed: int | None = None) -> Array:
     """An array of the case's shape and dtype, with a row of its recipe along each slice."""
-    seed = call.seed if seed is None else seed
-    rows = recipes.fill(call.values, call.dtype, call.rows, call.length, seed)
-    rows = data.changed(rows, call.data, seed)
+    rows = recipe_rows(call, seed)
     if call.axes == (len(call.shape) - 1,):
         return rows.reshape(call.shape)
     order = [axis for axis in range(len(call.shape)) if axis not in call.axes] + list(call.axes)

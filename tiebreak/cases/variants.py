@@ -4,7 +4,8 @@ A variant holds NaN or an infinity only if its recipe may, so that a known failu
 recipe covers it too. As with the recipes, their bytes never change.
 """
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -73,16 +74,28 @@ def bell(d: Draw) -> Array:
     return _windows(d, (line.cast(4 * _bell(line)) if d.is_float else random(line))[0])
 
 
-def roving_peaks(d: Draw) -> Array:
-    """One greatest and one least value, at another place in each row."""
+def _with_peaks(d: Draw, place: Callable[[int], tuple[Array, Array]]) -> Array:
+    """The greatest value of each row stands at `place(0)`, and the least at `place(1)`."""
     line = _line(d)
     values = _windows(d, _scaled(line, 4 * line.signed_unit())[0])
     if d.name == "bool":
         values[...] = d.seed & 1
-        values[_roving(d)] = not d.seed & 1
+        values[place(0)] = not d.seed & 1
         return values
-    values[_roving(d, 1)], values[_roving(d)] = _scaled(d, np.array([-12, 12]))
+    values[place(1)], values[place(0)] = _scaled(d, np.array([-12, 12]))
     return values
+
+
+def roving_peaks(d: Draw) -> Array:
+    """One greatest and one least value, at another place in each row."""
+    return _with_peaks(d, partial(_roving, d))
+
+
+def peaks_at_tiles(d: Draw) -> Array:
+    """The same on each side of each multiple of 128 in turn, where a tile of any size may end."""
+    rows = np.arange(d.rows)
+    seams = 128 * (1 + rows // 2)
+    return _with_peaks(d, lambda turn: (rows, (seams - (rows + turn) % 2) % d.length))
 
 
 def comb(d: Draw) -> Array:
@@ -199,6 +212,7 @@ def masked_finitely(d: Draw) -> Array:
 ANY = {
     "random.bell": bell,
     "peaks.roving": roving_peaks,
+    "peaks.tiles": peaks_at_tiles,
     "peaks.comb": comb,
     "neighbours.crowded": crowded,
     "ties.dominant": dominant,

@@ -11,6 +11,7 @@ from tiebreak import dtypes
 from tiebreak.cases import data, layouts, own, recipes
 from tiebreak.cases.case import BURSTS, Case
 from tiebreak.cases.inputs import ALIASES
+from tiebreak.cases.signature import recipe_rows
 from tiebreak.dtypes import Array
 from tiebreak.explain import edits
 from tiebreak.explain.symptom import Symptom
@@ -150,8 +151,7 @@ class Shrinker:
         case = self.case
         if case.signature.rank not in (None, 1) or case.dtype not in dtypes.REAL or not case.size:
             return
-        rows = recipes.fill(case.values, case.dtype, case.rows, case.length, case.seed)
-        rows = data.changed(rows, case.data, case.seed)
+        rows = recipe_rows(case)
         shapes = (((case.length,), (0,)), ((1, case.length), (1,)))
         frames = (edits.with_frame(case, *shape) for shape in shapes)
         vector = next((one for one in frames if one and one in self._symptom.domain), None)

@@ -31,6 +31,7 @@ EXTREME = Selection(
         any_of(SOME_NAN, SOME_NAN, "negative", "positive", "neighbours"),
     ),
     cost=0.5,
+    streams=True,
     family="extreme",
 )
 _MAX = replace(EXTREME, closed_form=_Greatest, aims=past_float32("last-greatest"))

@@ -90,6 +90,7 @@ OPS = (
             revealing=EXTREME.revealing,
             gradient_bound=fused.aminmax_gradient_bound,
             closed_form=_Extremes,
+            streams=True,
             family="extreme",
         ),
     ),
@@ -97,6 +98,7 @@ OPS = (
         "var_mean",
         replace(VARIANCE, results=("var", "mean"), out=False),
         WithinBound(
+            streams=True,
             rules=VARIANCE_RULES,
             bound=fused.var_mean_bound,
             gradient_bound=fused.var_mean_gradient_bound,

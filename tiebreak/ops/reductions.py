@@ -105,7 +105,9 @@ def _reduction(name: str, signature: Signature, form: type[ClosedForm], **accept
             judge_reduction_gradient, getattr(gradients, f"{name}_gradient_bound")
         ),
     }
-    return built_in(name, signature, WithinBound(closed_form=form, **bounds, **accept))
+    return built_in(
+        name, signature, WithinBound(closed_form=form, streams=True, **bounds, **accept)
+    )
 
 
 OF_ANY_DTYPE = Signature(dims=Dims.MANY_OR_NONE, shape=Shape.REDUCED, casts_out=True)

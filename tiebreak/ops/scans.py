@@ -129,7 +129,7 @@ def _op(name: str, signature: Signature, bounds: ModuleType, **accept: Any) -> O
     bound = partial(judge_rows, getattr(bounds, f"{name}_bound"))
     gradient_bound = partial(judge_rows_gradient, getattr(bounds, f"{name}_gradient_bound"))
     usual = WithinBound(bound=bound, gradient_bound=gradient_bound, cost=3.0, family="scan")
-    return built_in(name, signature, replace(usual, **accept))
+    return built_in(name, signature, replace(usual, streams=True, **accept))
 
 
 _OF_ANY_DTYPE = Signature(dims=Dims.ONE_REQUIRED, result_dtype=widened, casts_out=True)

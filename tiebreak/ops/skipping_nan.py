@@ -59,6 +59,7 @@ OPS = (
             options={"dtype": (*reductions.CASTS, "int32")},
         ),
         WithinBound(
+            streams=True,
             revealing=_REVEALING,
             aims=(*_AIMS, reductions.OVERFLOWS_32_BITS),
             bound=partial(judge_reduction, skipping_nan.nansum_bound),
@@ -71,6 +72,7 @@ OPS = (
         "nanmean",
         replace(reductions.OF_FLOATS, options={"dtype": reductions.CASTS}),
         WithinBound(
+            streams=True,
             revealing=_REVEALING,
             aims=(*_AIMS, _COUNTS_PAST_16_BITS),
             bound=partial(judge_reduction, skipping_nan.nanmean_bound),

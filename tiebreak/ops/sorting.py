@@ -72,6 +72,7 @@ OPS = (
                 any_of("neighbours.crowded", "pairs", "late-peaks", "nan-once"),
             ),
             cost=0.5,
+            streams=True,
             aims=past_float32("last-greatest", "uint8"),
             closed_form=Sorted,
             gradient_bound=selections.topk_gradient_bound,

@@ -231,6 +231,7 @@ OPS = (
                 _REVEALING[2],
             ),
             crossed_with_values=("dtype",),
+            streams=True,
             aims=(_WRAPPING, *_LANES_OF_16_BITS, *_PAST_FLOAT32),
             closed_form=_Counted,
         ),

@@ -12,6 +12,7 @@ from tiebreak.rules.calls import refusal_of
 from tiebreak.rules.checks import CHECKS
 from tiebreak.rules.evidence import Evidence, identical
 from tiebreak.rules.memory import ALIAS
+from tiebreak.rules.periods import first_period
 from tiebreak.rules.proofs import is_proven
 from tiebreak.rules.rule import MUST, OFF, RULES, SHOULD, Rule, Stage, Violation
 from tiebreak.rules.safety import BLAME_FOR_RETRY
@@ -103,6 +104,10 @@ def _values(evidence: Evidence) -> list[BrokenRule]:
     exact = evidence.accept.bound is None and evidence.contract.agrees_with_oracle(evidence.case)
     if 0 in evidence.case.result_shape:
         return []
+    if (part := first_period(evidence)) is not None:
+        broken_rules, evidence.error = _values(part), part.error
+        if not part.values_are_wrong:  # Otherwise the message should speak of all the rows.
+            return broken_rules
     if exact and (is_proven(evidence) or evidence.matches_oracle):
         return []
     broken_rules = _run(evidence, Stage.VALUES)

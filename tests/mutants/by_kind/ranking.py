@@ -174,7 +174,7 @@ def histogram_of_bytes_counts_in_bytes(call):
             return _picking(call, (digits - digit).abs().argmin(1, True))
 
 
-@mutant("nanmedian", "select.value")
+@mutant("nanmedian", "select.nan")
 def nans_of_the_tail_are_not_counted(call):
     """The pass that counts NaNs has no loop for what follows the last full block of 128."""
     if takes(call, float16, float32) and call.length >= 600:

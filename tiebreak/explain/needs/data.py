@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from tiebreak import dtypes
-from tiebreak.cases import data, own, recipes
+from tiebreak.cases import data, own
 from tiebreak.cases.case import Case
 from tiebreak.cases.layouts import BROADCAST
+from tiebreak.cases.signature import recipe_rows
 from tiebreak.dtypes import Array
 from tiebreak.explain import edits
 from tiebreak.explain.needs.need import Need, either, need
@@ -207,11 +208,6 @@ _PROPERTIES = (
 )
 
 
-def _rows_of(case: Case) -> Array:
-    rows = recipes.fill(case.values, case.dtype, case.rows, case.length, case.seed)
-    return data.changed(rows, case.data, case.seed)
-
-
 def _is_cured(witnesses: Witnesses, wanted: _Property, case: Case, rows: Array) -> bool | None:
     """None if no cure could be tried, as when the domain demands the property."""
     cured = (one for one in wanted.cures(rows) if not wanted.holds(one).any())
@@ -223,7 +219,7 @@ def _is_cured(witnesses: Witnesses, wanted: _Property, case: Case, rows: Array) 
 
 def _needed(witnesses: Witnesses, failing: list[Case]) -> Iterator[_Property]:
     """The first of the failing cases are those that are cured."""
-    samples = [(case, _rows_of(case)) for case in failing if case.dtype in dtypes.REAL]
+    samples = [(case, recipe_rows(case)) for case in failing if case.dtype in dtypes.REAL]
     # Moving equal values apart changes how a sum rounds, so ties explain no inaccuracy.
     implied = {_TIES} if "value.accurate" in witnesses.symptom.rules else set()
     for wanted in _PROPERTIES if samples else ():
@@ -252,7 +248,7 @@ def _is_had_by(wanted: _Property, case: Case) -> bool:
     """True also where that cannot be told, or only at great cost."""
     is_told = case.size <= _MOST_ELEMENTS and dtypes.KIND[case.dtype] in wanted.kinds
     with np.errstate(all="ignore"):
-        return not is_told or bool(wanted.holds(_rows_of(case)).any())
+        return not is_told or bool(wanted.holds(recipe_rows(case)).any())
 
 
 @np.errstate(all="ignore")

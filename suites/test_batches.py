@@ -1,0 +1,62 @@
+from collections.abc import Iterator
+from typing import Any
+
+from tiebreak.suites.levels import DIRECTION, DTYPES, HALF, once
+
+from tiebreak.cases import batch
+from tiebreak.cases.levels import Frame, Level, Levels, any_of, columns, first_of, rows
+from tiebreak.extend import Case, Plan, Shape, suite
+
+_SERVED = ("float32", "bfloat16", "float16")
+_INDICES = ("int32", "int64")
+# An odd length leaves a tail after every vector and tile, and misaligns the later rows.
+_PAST_A_TILE = range(1027, 1200, 2)
+_PAST_SHARED_MEMORY = range(16_387, 17_000, 2)
+_VOCABULARY = range(151_937, 153_000, 2)
+_COSTLY = 3
+
+
+@suite(lambda op: op.signature.rank is None and op.cost <= _COSTLY)
+def batches(plan: Plan) -> Iterator[Case]:
+    """Many rows together with long rows, which hold ordinary, crowded, masked and extreme data.
+
+    A path that starts at some number of rows and some length is taken by every larger batch too.
+    So a few large ones, from tall to wide, stand for all that fit within them.
+    """
+    is_quick = plan.op.accept.streams and plan.op.shape is not Shape.SAME
+    if is_quick or plan.full:
+        # Each has a few rows more than a power of two, so that every kind of data lies beyond it.
+        yield from _batch(plan, rows(16_384 + batch.PERIOD), 160, _SERVED, k=(range(2, 9),))
+        yield from _batch(plan, rows(1024 + batch.PERIOD), _PAST_A_TILE, _SERVED)
+        yield from _batch(plan, rows(256 + batch.PERIOD), _PAST_SHARED_MEMORY, _SERVED + _INDICES)
+        yield from _batch(plan, rows(128 + batch.PERIOD), range(32_769, 33_000, 2), _SERVED[:2])
+        yield from _batch(plan, rows(32 + batch.PERIOD), _VOCABULARY, _SERVED)
+        yield from _batch(plan, rows(5), _VOCABULARY, (any_of(*_INDICES),))
+        yield from _batch(plan, columns(256 + batch.PERIOD), _PAST_A_TILE, DTYPES)
+    else:
+        main = (first_of("float32", *plan.op.dtypes), HALF, any_of(*_INDICES))
+        yield from _batch(plan, rows(4096 + batch.PERIOD), 160, main[:2])
+        yield from _batch(plan, rows(65), _PAST_SHARED_MEMORY, main[:1], *DIRECTION)
+        yield from _batch(plan, rows(49), _PAST_SHARED_MEMORY, main[1:], descending=(True,))
+        count = batch.PERIOD if plan.op.accept.streams else 5
+        yield from _batch(plan, rows(count), _VOCABULARY, main, descending=(True,))
+        yield from _batch(plan, columns(64 + batch.PERIOD), range(385, 450, 2), DTYPES)
+    yield from _batch(plan, columns(17), _PAST_SHARED_MEMORY, ("float32", HALF))
+    if plan.op.accept.streams and plan.op.accept.bound is None:
+        yield from _at_the_ends_of_tiles(plan)
+
+
+def _batch(
+    plan: Plan, frame: Frame, length: Level, dtype: Levels, *cross: str, **others: Levels
+) -> Iterator[Case]:
+    """One case for each dtype. The arguments that are not crossed have their defaults."""
+    factors: dict[str, Any] = {"values": (batch.NAME,), "k": (range(17, 33),), "stable": (True,)}
+    factors |= dict.fromkeys(cross, (False, True)) | others
+    factors |= {"frame": (frame,), "length": (length,), "dtype": dtype}
+    return once(plan, "dtype", *cross, defaults=True, spelling=("negative",), **factors)
+
+
+def _at_the_ends_of_tiles(plan: Plan) -> Iterator[Case]:
+    """Where one element decides a row, only a row for each place shows that none is skipped."""
+    for dtype, length in (("float32", 16_387), (HALF, 8195), (any_of(*_INDICES), 8195)):
+        yield from _batch(plan, rows(length // 64), length, (dtype,), values=("peaks.tiles",))
