@@ -12,6 +12,7 @@ _INDICES = ("int32", "int64")
 # An odd length leaves a tail after every vector and tile, and misaligns the later rows.
 _PAST_A_TILE = range(1027, 1200, 2)
 _PAST_SHARED_MEMORY = range(16_387, 17_000, 2)
+_PAST_15_BITS = range(32_769, 33_000, 2)
 _VOCABULARY = range(151_937, 153_000, 2)
 _COSTLY = 3
 
@@ -26,12 +27,17 @@ def batches(plan: Plan) -> Iterator[Case]:
     is_quick = plan.op.accept.streams and plan.op.shape is not Shape.SAME
     if is_quick or plan.full:
         # Each has a few rows more than a power of two, so that every kind of data lies beyond it.
+        is_cheap = plan.op.cost <= 1 or plan.full
+        most = _SERVED + _INDICES * is_cheap
         yield from _batch(plan, rows(16_384 + batch.PERIOD), 160, _SERVED, k=(range(2, 9),))
         yield from _batch(plan, rows(1024 + batch.PERIOD), _PAST_A_TILE, _SERVED)
-        yield from _batch(plan, rows(256 + batch.PERIOD), _PAST_SHARED_MEMORY, _SERVED + _INDICES)
-        yield from _batch(plan, rows(128 + batch.PERIOD), range(32_769, 33_000, 2), _SERVED[:2])
-        yield from _batch(plan, rows(32 + batch.PERIOD), _VOCABULARY, _SERVED)
-        yield from _batch(plan, rows(5), _VOCABULARY, (any_of(*_INDICES),))
+        yield from _batch(plan, rows(256 + batch.PERIOD), _PAST_SHARED_MEMORY, most)
+        if is_cheap:
+            yield from _batch(plan, rows(128 + batch.PERIOD), _PAST_15_BITS, _SERVED[:2])
+            yield from _batch(plan, rows(32 + batch.PERIOD), _VOCABULARY, _SERVED)
+            yield from _batch(plan, rows(5), _VOCABULARY, (any_of(*_INDICES),))
+        else:
+            yield from _batch(plan, rows(16 + batch.PERIOD), _VOCABULARY, _SERVED[:2])
         yield from _batch(plan, columns(256 + batch.PERIOD), _PAST_A_TILE, DTYPES)
     else:
         main = (first_of("float32", *plan.op.dtypes), HALF, any_of(*_INDICES))

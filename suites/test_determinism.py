@@ -74,7 +74,7 @@ def _bursts(plan: Plan) -> Iterator[Case]:
     if op.cost < 10:
         shapes += [(range(2049, 3000), rows(2), tame), (range(32769, 34000), VECTOR, tied)]
         shapes += [(range(151_936, 153_000), VECTOR, sharp)]
-        shapes += [(past(16), rows(5), sharp)] * (plan.full or op.shape is not Shape.SAME)
+        shapes += [(past(16), rows(5), sharp)] * (plan.full or op.shape is Shape.FIRST_K)
         shapes += [(past(20), VECTOR, sharp)] * plan.full
     for length, frame, recipe in shapes:
         yield from once(

@@ -114,7 +114,7 @@ def burst(trial: Trial) -> Observation:
 
 def _cost_in_a_burst(case: Case) -> float:
     """Results are copied and compared, which costs more than the kernel's reading of its input."""
-    reading = case.size * case.op.cost / (64 if case.op.accept.streams else 8)
+    reading = case.size * (1 / 48 if case.op.accept.streams else case.op.cost / 8)
     return _ELEMENTS_FOR_A_CALL + math.prod(case.result_shape) + reading
 
 

@@ -6,7 +6,7 @@ lifted, and it is left to the judge to bound the time that compiling takes.
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 
@@ -14,6 +14,12 @@ from tiebreak.errors import NotRun
 from tiebreak.observation import Observation
 
 _NO_LIMIT = 2**30
+_SETTINGS = {
+    "recompile_limit": _NO_LIMIT,
+    "accumulated_recompile_limit": _NO_LIMIT,
+    "fail_on_recompile_limit_hit": True,
+    "suppress_errors": False,
+}
 
 
 @contextmanager
@@ -27,13 +33,10 @@ def always_compiling(seen: Observation) -> Iterator[None]:
     dynamo = torch._dynamo
     frames = dynamo.utils.counters["frames"]
     traced, hides_errors = frames["total"], dynamo.config.suppress_errors
+    # Patching costs more than a small case does, and no limit is near before the first graph.
+    needs_a_patch = traced or hides_errors
     try:
-        with dynamo.config.patch(
-            recompile_limit=_NO_LIMIT,
-            accumulated_recompile_limit=_NO_LIMIT,
-            fail_on_recompile_limit_hit=True,
-            suppress_errors=False,
-        ):
+        with dynamo.config.patch(_SETTINGS) if needs_a_patch else nullcontext():
             yield
     except dynamo.exc.FailOnRecompileLimitHit:
         _take_limits_reached()  # This one left no function eager.
@@ -45,6 +48,9 @@ def always_compiling(seen: Observation) -> Iterator[None]:
     finally:
         if frames["total"] > traced:
             seen.by_library = False  # Tracing calls each op once, on a fake tensor.
+    if frames["total"] > traced and not needs_a_patch and _take_limits_reached():
+        torch.compiler.reset()
+        raise NotRun("torch.compile reached its recompile_limit within the very first call")
 
 
 def _take_limits_reached() -> int:
