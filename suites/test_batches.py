@@ -12,8 +12,10 @@ _INDICES = ("int32", "int64")
 # An odd length leaves a tail after every vector and tile, and misaligns the later rows.
 _PAST_A_TILE = range(1027, 1200, 2)
 _PAST_SHARED_MEMORY = range(16_387, 17_000, 2)
-_PAST_15_BITS = range(32_769, 33_000, 2)
-_VOCABULARY = range(151_937, 153_000, 2)
+_ODD_VOCABULARY = 50_257
+# A round one takes the paths that load whole vectors.
+_PAST_15_BITS = range(33_024, 34_000, 256)
+_VOCABULARY = 151_936
 _COSTLY = 3
 
 
@@ -29,7 +31,8 @@ def batches(plan: Plan) -> Iterator[Case]:
         # Each has a few rows more than a power of two, so that every kind of data lies beyond it.
         is_cheap = plan.op.cost <= 1 or plan.full
         most = _SERVED + _INDICES * is_cheap
-        yield from _batch(plan, rows(16_384 + batch.PERIOD), 160, _SERVED, k=(range(2, 9),))
+        for count, experts in ((32_768, 64), (8192, 160)):
+            yield from _batch(plan, rows(count + batch.PERIOD), experts, _SERVED, k=(range(2, 9),))
         yield from _batch(plan, rows(1024 + batch.PERIOD), _PAST_A_TILE, _SERVED)
         yield from _batch(plan, rows(256 + batch.PERIOD), _PAST_SHARED_MEMORY, most)
         if is_cheap:
@@ -47,6 +50,8 @@ def batches(plan: Plan) -> Iterator[Case]:
         count = batch.PERIOD if plan.op.accept.streams else 5
         yield from _batch(plan, rows(count), _VOCABULARY, main, descending=(True,))
         yield from _batch(plan, columns(64 + batch.PERIOD), range(385, 450, 2), DTYPES)
+    if plan.op.accept.streams:
+        yield from _batch(plan, rows(6), _ODD_VOCABULARY, ("float32", HALF))
     yield from _batch(plan, columns(17), _PAST_SHARED_MEMORY, ("float32", HALF))
     if plan.op.accept.streams and plan.op.accept.bound is None:
         yield from _at_the_ends_of_tiles(plan)

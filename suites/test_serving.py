@@ -32,12 +32,12 @@ def serving(plan: Plan) -> Iterator[Case]:
         longest = max(length) if isinstance(length, list) else length
         factors = usual | {"values": (logits,), "dtype": any_float, "k": (list(SAMPLED),)} | factors
         if frame := _most_rows(plan, longest, room):
-            yield from once(plan, "values", length=(length,), frame=(frame,), **factors)
+            yield from once(plan, "values", "dtype", length=(length,), frame=(frame,), **factors)
 
     for length in VOCABULARIES:
         yield from batch(length, max(3.1e5, length * min(plan.op.cost, _DEAREST)))
     for hidden_size in HIDDEN_SIZES:
-        yield from batch(hidden_size, 3e5)
+        yield from batch(hidden_size, 1.4e5, dtype=("float32", "bfloat16", "float16"))
     for experts, room in ((8, 5.3e5), (any_of(64, 128), 4e5), (any_of(256, 384), 4e5)):
         yield from batch(experts, room, k=(range(2, 9),))
     if plan.op.cost <= _CHEAP:

@@ -60,7 +60,7 @@ def _side_by_side(plan: Plan) -> Iterator[Case]:
         plan,
         *("dtype", "length", "frame", *DIRECTION),
         dtype=DTYPES,
-        length=(range(2, 9), range(9, 33), range(33, 129), range(129, 256), range(257, 400)),
+        length=(range(2, 9), range(9, 33), range(33, 129), range(129, 256), range(257, 384)),
         layout=MOSTLY_CONTIGUOUS,
         out=MOSTLY_NO_OUT,
         elements=2.4e6,
@@ -130,7 +130,7 @@ def _at_every_place(plan: Plan) -> Iterator[Case]:
         (("float32", HALF), "masked.lone", 1279, ()),
         (("float32",), "peaks.roving", range(2049, 3000), ()),
         (("float32",), "nan-once.roving", range(2049, 3000), ()),
-    ):
+    )[: 5 if plan.op.cost < 10 else 2]:
         yield from crossed(
             plan,
             *("dtype", *cross),

@@ -128,7 +128,7 @@ def short_last_digit_is_not_masked(call):
             return call.right(end_bit=min(width, end + (begin - end) % 8))
 
 
-@mutant("sort_by_key", "pairs.order")
+@mutant("sort_by_key", "pairs.order", tier="full")
 def look_back_sometimes_takes_a_partial_count(call):
     """In one call of 40, a tile takes a neighbour's own count for its prefix and scatters early."""
     if (

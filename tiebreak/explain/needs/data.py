@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tiebreak import dtypes
-from tiebreak.cases import data, own
+from tiebreak.cases import data
 from tiebreak.cases.case import Case
 from tiebreak.cases.layouts import BROADCAST
 from tiebreak.cases.signature import recipe_rows
@@ -211,9 +211,7 @@ _PROPERTIES = (
 def _is_cured(witnesses: Witnesses, wanted: _Property, case: Case, rows: Array) -> bool | None:
     """None if no cure could be tried, as when the domain demands the property."""
     cured = (one for one in wanted.cures(rows) if not wanted.holds(one).any())
-    arrays = [own.remember(own.OwnArray(np.array(one), "a trial")) for one in cured]
-    trials = (case.but(values=own.Part(array.digest).name) for array in arrays)
-    answer = witnesses.any_fails(trials)
+    answer = witnesses.any_fails(witnesses.with_rows(case, one) for one in cured)
     return None if answer is None else not answer
 
 

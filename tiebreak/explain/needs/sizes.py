@@ -3,9 +3,10 @@
 import itertools
 from collections.abc import Callable, Iterator
 
-from tiebreak.cases import layouts
+from tiebreak.cases import layouts, recipes
 from tiebreak.cases.case import Case
 from tiebreak.cases.query import POWER_OF_TWO
+from tiebreak.cases.signature import recipe_rows
 from tiebreak.explain import edits
 from tiebreak.explain.needs.choices import needs_a_stride, needs_its_rank, needs_no_dim
 from tiebreak.explain.needs.fit import Fit, Fitter
@@ -14,7 +15,10 @@ from tiebreak.explain.needs.witnesses import Witnesses, with_other_data
 
 _CHEAP = 10_000  # Elements. A bound beyond this is sought only near a case of that size.
 _TRIVIAL = 2  # That it takes two elements to get something wrong goes without saying.
+_DEAR = 2**21  # The elements of the largest case that is tried on a mere guess.
 _ROOM_FOR_K = 600
+_MANY_ROWS = 128
+_ROVING = ("peaks.roving", "nan-once.roving", "peaks.tiles")
 
 Resize = Callable[[Case, int], Iterator[Case | None]]
 
@@ -53,6 +57,28 @@ def _variations(case: Case) -> Iterator[Case]:
     yield from (case.but(layout=name) for name in others)
 
 
+def _taller(case: Case) -> Case | None:
+    """The case with many rows, or twice its own, if that is affordable."""
+    room = _DEAR if case.op.accept.streams and case.op.accept.bound is None else _DEAR // 8
+    count = min(max(_MANY_ROWS, 2 * case.rows), int(room / case.op.cost / max(case.length, 1)))
+    return next(filter(None, _rows(case, count)), None) if count > case.rows else None
+
+
+def _at_other_places(witnesses: Witnesses, case: Case) -> Iterator[Case]:
+    """A fault may need its deciding element at certain places, which a recipe hits only at some
+    lengths. So each of many rows has that element elsewhere, unless so many rows fail anyway."""
+    taller = _taller(case)
+    if taller and not witnesses.symptom.is_wrong(witnesses.with_rows(taller, recipe_rows(case))):
+        names = (name for name in _ROVING if name in recipes.names_for(case.dtype))
+        yield from (taller.but(values=name) for name in names)
+
+
+def _with_the_last_rows(witnesses: Witnesses, failing: Case, case: Case) -> Iterator[Case]:
+    """If fewer rows pass, that may only be because the data of the last is gone."""
+    if case.rows < failing.rows and case.length == failing.length and case.signature.rank is None:
+        yield witnesses.with_rows(case, recipe_rows(failing)[-case.rows :])
+
+
 def _fit(witnesses: Witnesses, factor: str, resize: Resize, cases: list[Case], ceiling: int) -> Fit:
     """A bound is tried with other data too, and the search starts again if that moves it."""
     symptom, start = witnesses.symptom, cases[0].factors()[factor]
@@ -61,13 +87,18 @@ def _fit(witnesses: Witnesses, factor: str, resize: Resize, cases: list[Case], c
     def fails(number: int) -> bool | None:
         return witnesses.any_fails(one for case in cases for one in resize(case, number))
 
+    def doubts(edge: Case) -> Iterator[Case]:
+        yield from _with_the_last_rows(witnesses, cases[0], edge) if factor == "rows" else ()
+        yield from _variations(edge)
+        yield from _at_other_places(witnesses, edge) if factor == "length" else ()
+
     for _ in range(3):
         fit = Fitter(factor, fails, allowed, start, 1, ceiling).fit()
         passing = [n for n in (fit.below, fit.between, fit.above) if n is not None]
         if fit.least and not fit.sure:  # The numbers that fail are scattered, so look further down.
             passing += [n for n in (fit.least - 2**power for power in range(1, 8)) if n > 0]
         edges = (next(filter(None, resize(cases[0], number)), None) for number in passing)
-        others = (one for edge in filter(None, edges) for one in _variations(edge))
+        others = (one for edge in filter(None, edges) for one in doubts(edge))
         if (refuting := next(filter(symptom.is_wrong, others), None)) is None:
             return fit
         witnesses.add(refuting)
@@ -120,13 +151,18 @@ def needs(witnesses: Witnesses) -> Iterator[Need]:
     terms = (one.term for one in of_k if one.term and not one.term.modulus)
     least_k = max((int(t.words[0]) for t in terms if t.sign in (">=", "=")), default=0)
     yield from of_k
-    length = _fit(
-        witnesses, "length", _lengths, _alike(witnesses), _ceiling(case.length, case.rows)
-    )
+    # A path for many rows often ends at some length, so that is sought further than other bounds.
+    affordable = int(_DEAR / case.rows / max(case.op.cost, 1))
+    ceiling = max(_ceiling(case.length, case.rows), min(_CHEAP, affordable))
+    length = _fit(witnesses, "length", _lengths, _alike(witnesses), ceiling)
     if length.least and _hangs_on_size(witnesses, length.least):
         size = case.rows * (length.least - 1) + 1
         yield need("size", f"size >= {size} ({size - 1} passes)", size, sign=">=")
         return
+    if not length.sure:  # The data shows the fault only by luck, of which more rows have more.
+        taller = [c for c in map(_taller, witnesses.cases()) if c and witnesses.symptom.shows(c)]
+        again = _fit(witnesses, "length", _lengths, taller[:2], ceiling) if taller else length
+        length = again if again.sure else length
     yield from _in_words("length", length, implied=max(least_k, _TRIVIAL))
     if needs_no_dim(witnesses) or (len(case.shape) == 1 and needs_its_rank(witnesses)):
         return  # That there is one row has been said.

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+import numpy as np
+
 from tiebreak.cases import own, recipes
 from tiebreak.cases.case import Case
+from tiebreak.dtypes import Array
 from tiebreak.explain import edits
 from tiebreak.explain.symptom import Symptom
 
@@ -25,6 +28,7 @@ class Witnesses:
     def __init__(self, symptom: Symptom, original: Case, general: Case, smallest: Case) -> None:
         self.symptom, self.smallest = symptom, smallest
         self.smaller: list[Case] = []  # Failing cases that the shrinker missed.
+        self._arrays: list[own.OwnArray] = []
         self.domain = symptom.domain
         grown = None
         if general.axes and 0 < general.length < _ROOMY:
@@ -34,6 +38,11 @@ class Witnesses:
 
     def add(self, case: Case) -> None:
         self._cases.insert(1, case)
+
+    def with_rows(self, case: Case, rows: Array) -> Case:
+        """The case with just these values. Its id holds for as long as the witnesses live."""
+        self._arrays.append(own.remember(own.OwnArray(np.array(rows), "a trial")))
+        return case.but(values=own.Part(self._arrays[-1].digest).name)
 
     def cases(self) -> list[Case]:
         return list({case.id: case for case in self._cases}.values())
