@@ -15,6 +15,7 @@ from tiebreak.cases.op import find_op
 from tiebreak.cases.query import Query
 from tiebreak.cases.suite import all_suites
 from tiebreak.explain.findings import explain
+from tiebreak.explain.needs.fit import Fitter
 from tiebreak.judging.judge import Judge
 from tiebreak.rules.contracts import find_contract
 
@@ -102,3 +103,8 @@ def test_within_a_domain_the_least_input_is_reached_and_its_terms_are_not_needs(
 def test_data_that_a_domain_demands_is_no_need():
     finding = finding_for("length>=9", "a NaN", "topk:float32:40:k=2", "dtype=float32 nan=true")
     assert finding.needs == ("length >= 9 (8 passes)",)
+
+
+def test_a_bound_is_found_from_a_start_far_above_it():
+    fit = Fitter("length", lambda length: length >= 1537, (), 34_273, 1, 100_000).fit()
+    assert (fit.least, fit.below, fit.sure) == (1537, 1536, True)

@@ -1,5 +1,6 @@
 """A kernel's own thresholds are found, and shapes are reused for one that compiles."""
 
+import gc
 import itertools
 import json
 
@@ -102,6 +103,23 @@ def test_a_path_inside_compiled_code_shows_in_where_it_allocates(allocate, relea
     (note,) = (note for note in report.notes if "paths" in note)
     assert report.ok and "2 paths" in note and "length 1 to 7777" in note
     assert "length 7778 to" in note and "an allocation at" in note
+
+
+def test_the_garbage_collector_leaves_no_mark():
+    def msort(x):
+        list(map(list, [()] * 20 * x.size))  # So many new lists start a collection.
+        return refimpl.msort(x)
+
+    def count(phase, info):
+        return phase
+
+    gc.callbacks.append(count)
+    try:
+        report = tiebreak.check(msort, "msort", domain="size<=400", suites=["paths"], **FLOAT32)
+    finally:
+        gc.callbacks.remove(count)
+    assert report.ok and gc.isenabled()
+    assert not [note for note in report.notes if "paths" in note]
 
 
 def test_the_search_stays_in_the_domain():

@@ -23,6 +23,7 @@ from tiebreak.rules.contracts import find_contract
 TRIGGERS = triggers.TRIGGERS | reported.TRIGGERS | by_kind.TRIGGERS
 
 _SAME_FACTOR = {"kind": "dtype", "any_out": "out", "out_indices": "out"}
+_BEYOND_ALL = 140_000  # No trigger has a larger bound.
 _NAMED_ONLY = {"layout", "out"}
 _ON_THE_DATA = {"nan", "inf", "ties", "values"}  # These are scored by their words.
 
@@ -34,7 +35,7 @@ def _allowed(op, factor, terms):
         points = {name: {"dtype": name, "kind": dtypes.KIND[name]} for name in op.dtypes}
     else:
         levels = op.signature.choices.get("dtype" if factor == "result_dtype" else factor)
-        numbers = range(0 if factor == "rank" else 1, 20_000)
+        numbers = range(0 if factor == "rank" else 1, _BEYOND_ALL)
         levels = ("last", "outer", "several") if factor == "axis" else levels or numbers
         points = {level: {factor: level} for level in levels}
     own = [term for term in terms if _SAME_FACTOR.get(term.factor, term.factor) == factor]

@@ -16,6 +16,9 @@ SAMPLE = (
     "signs.smallest_halves_admit_a_negative_nan",
     "edges.keepdim_is_ignored_without_a_dim",
     "ranks.shape_struct_holds_five_dims",
+    "extremes.nan_mask_omits_the_top_lane",
+    "sorts.negative_halves_are_not_gathered",
+    "picks.transposed_tiles_lose_the_offset_within_them",
 )
 
 

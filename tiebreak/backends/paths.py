@@ -6,6 +6,7 @@ each kernel with its block's shape. They leave out what merely grows with the in
 grids and the turns of a loop.
 """
 
+import gc
 import json
 import os
 import sys
@@ -35,6 +36,9 @@ def path_of(trial: Trial) -> str:
     """Makes the call, and gives its marks, one on each line. It must not be the first call."""
     marks: set[str] = set()
     with warnings.catch_warnings(action="ignore"), ExitStack() as watchers:
+        if gc.isenabled():  # A collection would run other code, at no fixed time.
+            gc.disable()
+            watchers.callback(gc.enable)
         if trial.arrays.name == "torch":
             watchers.enter_context(_profiled(trial, marks))
         if trial.arrays.uses_the_heap:

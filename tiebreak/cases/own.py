@@ -23,6 +23,7 @@ from tiebreak.errors import NotRun
 
 OWN = "own"  # The name of both the recipe and the suite.
 FOLDER = "inputs"  # In a report's folder.
+TRIAL = "a trial"  # The label of an array that is made up while a failure is explained.
 
 DIGEST_IN_ID = re.compile(rf"\bvalues={OWN}\.([0-9a-f]{{16}})")
 _NAME = re.compile(
@@ -67,6 +68,13 @@ def find(digest: str) -> OwnArray | None:
     """The array with this hash that was remembered last."""
     alike = [array for (known, _), array in _known.items() if known == digest]
     return alike[-1] if alike else None
+
+
+def is_a_trial(recipe: str) -> bool:
+    """Whether a case's values are an array with the label TRIAL."""
+    part = Part.parse(recipe)
+    array = find(part.digest) if part else None
+    return array is not None and array.label == TRIAL
 
 
 def saved_path(report_folder: str | Path, digest: str) -> Path:

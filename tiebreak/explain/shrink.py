@@ -55,6 +55,15 @@ class Shrinker:
 
         It returns the new case as it was before its values were spelled out.
         """
+        before = self.case
+        try:
+            general = self._shrink_from(failing)
+        finally:
+            if is_lost := own.is_a_trial(self.case.values):  # No other process could rebuild it.
+                self.case = before
+        return None if is_lost else general
+
+    def _shrink_from(self, failing: Iterable[Case]) -> Case | None:
         if not self._take(c for c in sorted(failing, key=_bulk) if c.size < self.case.size):
             return None
         self.shrink_factors()
@@ -205,7 +214,7 @@ class Shrinker:
         while len(values) > _SPELLED_OUT and pieces <= _MOST_PIECES:
             cuts = np.linspace(0, len(values), pieces + 1).astype(int)
             for cut in itertools.starmap(slice, itertools.pairwise(cuts)):
-                rest = own.remember(own.OwnArray(np.delete(values, cut), "a trial"))
+                rest = own.remember(own.OwnArray(np.delete(values, cut), own.TRIAL))
                 trial = vector.but(values=own.Part(rest.digest).name)
                 if self._symptom.shows_as_clearly(edits.with_length(trial, len(rest.values))):
                     values, pieces = rest.values, max(pieces // 2, 4)

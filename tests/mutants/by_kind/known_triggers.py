@@ -11,7 +11,7 @@ from mutants.triggers import HALVES
 TRIGGERS = {
     "top_k.second_row_of_a_block_keeps_the_old_count": "dtype=float32 rows>=133 length>=12000 k>=1? rank>=2?; k < length",
     "top_k.queue_of_three_registers_merges_only_two": "kind=float sorted=true k>=65 k<=96 length>=3000; k < length?; a k that is small for the length?",
-    "top_k.crowded_float16_bucket_spills": "dtype=float16 length>=24000 k>=1? k<=2048; nearly equal values; ties?; k < length?; a k that is small for the length?",
+    "top_k.crowded_float16_bucket_spills": "dtype=float16 length>=24000 k>=1? k<=2048; nearly equal values?; ties?; k < length?; a k that is small for the length?",
     "top_k.masked_logits_never_enter_the_heap": "dtype=bfloat16|float32 largest=true length>=32000 k>=1? k<=64; -inf; ties?; k < length?; a k that is small for the length?",
     "top_k.router_rounds_the_experts_per_lane_down": "dtype=bfloat16|float32 rows>=4096 length>=65 length<=383 length%64!=0 k>=1? k<=8 rank>=2?; k < length?; a k that is small for the length?",
     "top_k.router_knocks_out_the_winner_by_value": f"{HALVES} largest=true rows>=1500 length>=32 length<=256 k>=2 k<=8 rank>=2?; ties; k < length?",
@@ -24,7 +24,7 @@ TRIGGERS = {
     "ranking.descending_batches_count_their_tiles_backwards": "dtype=bfloat16|float32 descending=true stable=true rows>=12 length>=3841 rank>=2?; ties",
     "ranking.last_infinity_changes_places_with_the_padding": "dtype=float32 descending=false length>=257 length<=383; +inf",
     "ranking.masked_tiles_get_no_indices": "dtype=float16|bfloat16|float32 descending=true length>=16000; -inf; ties?",
-    "ranking.remaining_rank_of_halves_is_a_short": f"{HALVES} k>=32769 length>=65537; k < length?; ties?",
+    "ranking.remaining_rank_of_halves_is_a_short": f"{HALVES} k>=32769 length>=65537; k < length?; a k that is small for the length?; ties?",
     "ranking.crowded_bucket_is_cut_to_its_buffer": "dtype=float32 rows>=16 length>=5000 rank>=2?; nearly equal values?; ties?",
     "ranking.histogram_of_bytes_counts_in_bytes": "dtype=int8|uint8 length>=8161; ties?",
     "ranking.nans_of_the_tail_are_not_counted": "dtype=float16|float32 length>=600 length%128!=0; a NaN",

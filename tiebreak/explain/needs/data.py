@@ -238,6 +238,10 @@ def _neighbours(witnesses: Witnesses) -> Iterator[Case]:
     for name, levels in case.signature.options.items():
         if len(levels) == 2:
             yield edits.with_arg(case, name, levels[case.arg(name) == levels[0]])
+    if case.layout == "contiguous":  # These have other poison beside them.
+        yield from (case.but(layout=name) for name in ("offset", "misaligned"))
+    if case.axes and case.length:
+        yield edits.with_length(case, case.length + 1)
     if case.axes and 0 < case.length < _AMPLE and case.rows < _AMPLE:
         yield edits.with_length(case, case.length + _AMPLE)  # It keeps the usual remainders.
 

@@ -10,30 +10,8 @@ from dataclasses import dataclass
 from tiebreak.cases.domain.sizes import Sizes
 from tiebreak.cases.query import POWER_OF_TWO, Term
 
-_MODULI: tuple[int, ...] = (
-    2,
-    3,
-    4,
-    5,
-    6,
-    7,
-    8,
-    10,
-    12,
-    16,
-    24,
-    32,
-    48,
-    64,
-    96,
-    100,
-    128,
-    192,
-    256,
-    384,
-    512,
-)
-_MODULI += (768, 1000, 1024, 2048, 4096, 8192)
+_MODULI: tuple[int, ...] = (2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32, 48, 64, 96, 100, 128, 192)
+_MODULI += (256, 384, 512, 768, 1000, 1024, 2048, 4096, 8192)
 _MOST_TRIALS = 90
 _MOST_REMAINDERS = 16  # The greatest modulus at which each remainder may have its own answer.
 
@@ -71,6 +49,7 @@ class Fitter:
         ceiling: int,
     ) -> None:
         self._factor, self._fails, self._allowed = factor, fails, allowed
+        self._start = start
         self._ends = min(floor, start), max(ceiling, start)
         self._seen: dict[int, bool | None] = {start: True}
 
@@ -117,6 +96,9 @@ class Fitter:
         every, alike = self._sizes(None), self._sizes(fit.pattern)
         least, greatest = self._numbers(True)[0], self._numbers(True)[-1]
         yield every.at_least(least + 1)
+        if least < self._start:  # It was not the least after all, which may then be far below.
+            yield alike.at_most(least // 2) if fit.below is None else None
+            yield from self._bisecting(alike, fit.below, least)
         yield alike.at_most(least - 1)
         # A range that seems to end may be one stripe of many.
         for step in (2, 3, 4, 8, 32, 128, 1024) if fit.above is not None else (2, 3):
@@ -170,6 +152,7 @@ class Fitter:
     def _lower_bound(self) -> Fit:
         least = self._numbers(True)[0]
         below = self._sizes(None).at_most(least - 1)
+        between = next((number for number in self._numbers(False) if number > least), None)
         if below is None or self._fails(below) is not False:
-            return Fit(None, sure=False)
-        return Fit(least, below=below, sure=False)
+            return Fit(None, sure=False, between=between)
+        return Fit(least, below=below, sure=False, between=between)

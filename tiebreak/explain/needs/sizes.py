@@ -17,6 +17,7 @@ _CHEAP = 10_000  # Elements. A bound beyond this is sought only near a case of t
 _TRIVIAL = 2  # That it takes two elements to get something wrong goes without saying.
 _DEAR = 2**21  # The elements of the largest case that is tried on a mere guess.
 _ROOM_FOR_K = 600
+_ATTEMPTS = 5
 _MANY_ROWS = 128
 _ROVING = ("peaks.roving", "nan-once.roving", "peaks.tiles")
 
@@ -90,11 +91,14 @@ def _fit(witnesses: Witnesses, factor: str, resize: Resize, cases: list[Case], c
     def doubts(edge: Case) -> Iterator[Case]:
         yield from _with_the_last_rows(witnesses, cases[0], edge) if factor == "rows" else ()
         yield from _variations(edge)
+        yield from witnesses.rearranged(edge)
         yield from _at_other_places(witnesses, edge) if factor == "length" else ()
 
-    for _ in range(3):
+    for _ in range(_ATTEMPTS):
         fit = Fitter(factor, fails, allowed, start, 1, ceiling).fit()
         passing = [n for n in (fit.below, fit.between, fit.above) if n is not None]
+        if fit.above and fit.pattern is None:  # That one may pass for its remainder alone.
+            passing += [fit.above + 1] * (fit.above < ceiling)
         if fit.least and not fit.sure:  # The numbers that fail are scattered, so look further down.
             passing += [n for n in (fit.least - 2**power for power in range(1, 8)) if n > 0]
         edges = (next(filter(None, resize(cases[0], number)), None) for number in passing)
@@ -147,6 +151,11 @@ def needs(witnesses: Witnesses) -> Iterator[Need]:
         if not witnesses.any_fails(_rows(case, 2)):
             yield need("rows", "an empty batch", 0)
         return
+    if len(case.axes) > 1:  # A length can be varied freely only if it lies along one of the dims.
+        sizes = {**dict.fromkeys(case.axes, 1), edits.long_axis(case): case.length}
+        flat = case.but(shape=tuple(sizes.get(at, size) for at, size in enumerate(case.shape)))
+        if witnesses.symptom.shows(flat):
+            witnesses.add(flat)
     of_k = list(_k(witnesses)) if "k" in case.args else []
     terms = (one.term for one in of_k if one.term and not one.term.modulus)
     least_k = max((int(t.words[0]) for t in terms if t.sign in (">=", "=")), default=0)

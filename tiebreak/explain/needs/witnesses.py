@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+from tiebreak import dtypes
 from tiebreak.cases import own, recipes
 from tiebreak.cases.case import Case
+from tiebreak.cases.signature import recipe_rows
 from tiebreak.dtypes import Array
 from tiebreak.explain import edits
 from tiebreak.explain.symptom import Symptom
@@ -18,7 +20,7 @@ _MANY_ELEMENTS = 20_000  # Past this, a trial is dear, and fewer are made.
 _VARIED = (
     *("everything", "random", "ties", "extremes", "ascending", "descending", "positive", "peaks"),
     *("negative", "nan-last", "nan-signed", "masked", "neighbours", "signed-zeros", "hundreds"),
-    *("highest", "last-least", "last-greatest"),
+    *("highest", "last-least", "last-greatest", "neighbours.crowded"),
 )
 
 
@@ -41,7 +43,7 @@ class Witnesses:
 
     def with_rows(self, case: Case, rows: Array) -> Case:
         """The case with just these values. Its id holds for as long as the witnesses live."""
-        self._arrays.append(own.remember(own.OwnArray(np.array(rows), "a trial")))
+        self._arrays.append(own.remember(own.OwnArray(np.array(rows), own.TRIAL)))
         return case.but(values=own.Part(self._arrays[-1].digest).name)
 
     def cases(self) -> list[Case]:
@@ -75,15 +77,32 @@ class Witnesses:
         firsts = (
             next(filter(None, map(e, [self.roomy, *self.cases()])), None) for e in alternatives
         )
-        others = (with_other_data(edited, few=True) for edited in firsts if edited)
-        return not any(map(self.any_fails, others))
+        return not any(
+            self.any_fails(self.rearranged(edited)) or self.any_fails(with_other_data(edited, True))
+            for edited in filter(None, firsts)
+        )
+
+    def rearranged(self, case: Case) -> Iterator[Case]:
+        """The case's own values with their order turned round, and moved to other places. What
+        showed a fault in one direction, or at one k, may so show it in another."""
+        if case.signature.rank not in (None, 1) or case.dtype not in dtypes.REAL or not case.size:
+            return
+        rows = recipe_rows(case)
+        mirrored = np.negative(rows) if dtypes.is_float(rows) else np.invert(rows)
+        if dtypes.is_float(rows):
+            mirrored[np.isnan(dtypes.comparable(rows))] = -np.inf  # NaN was the greatest.
+        yield self.with_rows(case, mirrored)
+        in_order = np.take_along_axis(rows, np.argsort(dtypes.comparable(rows), kind="stable"), 1)
+        for moved in (in_order, in_order[:, ::-1]):
+            yield self.with_rows(case, moved)
 
 
 def with_other_data(case: Case, few: bool = False) -> Iterator[Case]:
     """The case with each recipe, or with a varied few if asked or if it is large."""
     names = recipes.names_for(case.dtype)
     if few or case.size > _MANY_ELEMENTS:
-        names = tuple(name for name in _VARIED if name in names)
+        varied = dict.fromkeys((*_VARIED, case.op.accept.tame, case.op.accept.sharpest))
+        names = tuple(name for name in varied if name in names)
     if case.call == "second-gradient":  # It is judged by differences, which need data near 1.
         names = ("random", "small", "positive", "negative", "ties")
     return (case.but(values=name) for name in names if case.size)
