@@ -6,7 +6,7 @@ from typing import Any
 from tiebreak import dtypes
 from tiebreak.cases import layouts, recipes
 from tiebreak.cases.case import Case
-from tiebreak.cases.levels import UNSET, any_of, first_value
+from tiebreak.cases.levels import UNSET, any_of
 from tiebreak.cases.plan import Plan
 
 # The dtypes that few kernels have share one level.
@@ -70,5 +70,5 @@ def _never_dull(case: Case) -> Case:
     if case.rows > 2 or not case.values.startswith("medley"):
         return case
     accept = case.op.accept
-    telling = first_value(accept.revealing)
-    return case.but(values=telling if telling in recipes.names_for(case.dtype) else accept.tame)
+    fits = accept.sharpest in recipes.names_for(case.dtype)
+    return case.but(values=accept.sharpest if fits else accept.tame)

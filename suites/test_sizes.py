@@ -268,8 +268,8 @@ def _long_rows(plan: Plan) -> Iterator[Case]:
         late: dict[str, Any] = {"values": ("late-peaks",), "k": (any_of("one", "all"),)}
         late["spelling"] = ("positive",)
         yield from once(plan, "dtype", *DIRECTION, dtype=every, length=(past(16),), **late, **usual)
-        # Paths for several rows may hold an index in the dtype. No float16 is one of these two.
-        late |= {"frame": (rows(2), columns(2)), "length": (range(4099, 4600, 4),)}
+        # Paths for several rows may hold an index in the dtype. A float16 rounds these down.
+        late |= {"frame": (rows(2), columns(2)), "length": (range(4099, 4600, 8),)}
         yield from once(plan, "dtype", "frame", *DIRECTION, dtype=every, **late)
     else:
         yield from once(plan, "dtype", dtype=every, length=(past(17),), elements=8e6, **telling)

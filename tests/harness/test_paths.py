@@ -14,6 +14,7 @@ from tiebreak.cases.case import Case
 from tiebreak.cli import main
 from tiebreak.extend import load_source
 from tiebreak.judging import judge
+from tiebreak.report.paths import in_brief
 
 FLOAT32 = {"arrays": "numpy", "dtypes": ["float32"]}
 
@@ -120,6 +121,15 @@ def test_the_garbage_collector_leaves_no_mark():
         gc.callbacks.remove(count)
     assert report.ok and gc.isenabled()
     assert not [note for note in report.notes if "paths" in note]
+
+
+def test_many_paths_take_one_line_of_the_screen():
+    notes = ["It ran.", "sort was seen to take 5 paths: a; b.", "topk was seen to take 3 paths: c."]
+    assert in_brief(notes[:2]) == notes[:2]
+    assert in_brief(notes) == [
+        "It ran.",
+        "Code paths seen, which the page of `--report` lists: sort 5, topk 3.",
+    ]
 
 
 def test_the_search_stays_in_the_domain():

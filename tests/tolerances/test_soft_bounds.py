@@ -1,3 +1,4 @@
+import ml_dtypes
 import numpy as np
 import pytest
 from scipy.optimize import isotonic_regression
@@ -18,6 +19,7 @@ from tolerances.samples import (
 )
 
 import refimpl
+from tiebreak.tolerances import deviation
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 each_op = pytest.mark.parametrize("op", ["soft_sort", "soft_rank"])
@@ -140,3 +142,11 @@ def test_a_nan_gradient_at_a_small_strength_fails():
 )
 def test_either_side_of_a_kink_or_tie_is_legal(op, x, gradient, expected):
     assert verdict(judge_gradient(op, x, [1, 3], gradient)) == expected
+
+
+def test_a_masked_rows_rank_may_round_to_even():
+    """It is 128.5, halfway between two bfloat16 numbers, and the oracle is one bit above that."""
+    x = np.full(256, -np.inf, ml_dtypes.bfloat16)
+    for rank, expected in ((128, 0), (129, 0), (127, 1)):
+        found = deviation("soft_rank", (x,), settings("kl"), np.full_like(x, rank))
+        assert (found.tight > 1).any() == expected

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tiebreak.prose import counted
-from tiebreak.report import digest, limits
+from tiebreak.report import digest, limits, paths
 from tiebreak.report.coverage import Coverage
 from tiebreak.report.model import Report
 from tiebreak.report.text import clip, fraction, headline, printable, some
@@ -103,7 +103,7 @@ def _sections(report: Report, coverage: Sequence[Coverage]) -> Iterator[str]:
     for title, reasons in digest.set_aside(report).items():
         items = [f"{counted(r.cases, 'case')} of {some(r.ops, 3)}: {r.text}" for r in reasons]
         yield _folded(title, _list(items))
-    if remarks := limits.remarks(report):
+    if remarks := paths.in_brief(limits.remarks(report)):
         yield _folded("Notes", _list(remarks))
     rows = ([_text(name), _text(value)] for name, value in report.environment.items())
     yield _folded("Environment", _table(["name", "value"], rows))

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tiebreak.prose import counted
-from tiebreak.report import digest, limits
+from tiebreak.report import digest, limits, paths
 from tiebreak.report.changes import REGRESSIONS, Change, Changes
 from tiebreak.report.model import Report
 from tiebreak.report.text import clip, fraction, headline, printable, some
@@ -131,7 +131,7 @@ def print_summary(report: Report, console: Console) -> None:
     _print_findings(report, console)
     for title, reasons in digest.set_aside(report).items():
         _print_reasons(title, reasons, console)
-    for note in limits.remarks(report):
+    for note in paths.in_brief(limits.remarks(report)):
         console.print(_text(f"Note: {note}", "dim"))
     # A terminal's first screen is the end of its output.
     _print_list("Not judged", limits.not_judged(report), "bold yellow", console)

@@ -50,7 +50,7 @@ class SoftBounds:
         loose = self._drift(pools.settle(-self.slack))
         if call.ranks and call.problem.kl:
             loose = expected * np.expm1(loose)
-        largest = self._row_max(np.where(call.finite, abs(expected), 0))
+        largest = self._row_max(np.where(np.isfinite(expected), abs(expected), 0))
         oracle = float(np.finfo(expected.dtype).eps) * self.size_b
         tight = ROUNDOFFS * (self.arithmetic.u * largest + oracle + self.arithmetic.tiny())
         error = per_bound(loose=loose, tight=tight)
