@@ -22,7 +22,7 @@ from tiebreak.runner.settings import Settings
 
 Test = TypeVar("Test", bound=Callable[..., Any])
 
-_SECONDS_TO_EXPLAIN = 3.0
+_SECONDS_TO_EXPLAIN, _SECONDS_FOR_WARNINGS_ALONE = 30.0, 3.0
 _SECONDS_TO_INFER = 10.0
 
 
@@ -79,7 +79,8 @@ def _judge(run: Run) -> Report:
     if judge.lost_device:
         run.give_up(run.ops[0].name, "an error left the device unusable in this process")
     report = run.report
-    report.findings = explain(judge, report.failures + report.warnings, _SECONDS_TO_EXPLAIN)
+    seconds = _SECONDS_TO_EXPLAIN if report.failures else _SECONDS_FOR_WARNINGS_ALONE
+    report.findings = explain(judge, report.failures + report.warnings, seconds)
     notes = (advice(judge, refusals, _SECONDS_TO_INFER) for refusals in run.mostly_refused())
     report.notes[:0] = filter(None, notes)
     report.complete = True
