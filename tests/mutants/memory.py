@@ -8,6 +8,8 @@ _SIGNED = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 def bits(x):
     """The same memory as signed integers, which every PyTorch op can move unchanged."""
+    if x.is_quantized:
+        raise NotImplementedError("PyTorch crashes on a view of its bits")
     return x.view(_SIGNED[x.element_size()])
 
 
