@@ -177,6 +177,8 @@ def _observed_needs(cause: Cause) -> list[Need]:
     shared = dict(cause.members[0][1]) if len(cause.members) > 3 else {}
     for _, factors in cause.members:
         shared = {name: value for name, value in shared.items() if factors.get(name) == value}
+    if cause.members[0][0].rule in NEVER_SHRUNK:  # Their suites vary neither of these.
+        shared = {name: value for name, value in shared.items() if name not in ("values", "layout")}
     defaults = {"op": cause.case.op.name, "call": "plain"}
     defaults |= dict.fromkeys(("out", "out_indices", "any_out"), "none")
     return [

@@ -157,6 +157,8 @@ class Sanitizers:
         else:
             # Otherwise tensors are parts of large blocks, within which no access is invalid.
             environment["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
+            # Tiebreak's own kernels are built again with this, so that reports name their lines.
+            environment["TIEBREAK_NVCCFLAGS"] = f"{os.getenv('TIEBREAK_NVCCFLAGS', '')} -lineinfo"
             launcher = [_compute_sanitizer(), "--tool", tool, "--log-file", log.replace("%", "%%")]
             launcher += ["--show-backtrace", "device", "--print-limit", "10"]
             launcher += ["--max-connections", "100"]  # All on a machine share ten ports by default.

@@ -13,11 +13,13 @@ namespace tiebreak::cuda::sorting {
 
 constexpr int kMostBuckets = 4095;
 
-// The tables of one row, which follow this header in memory.
+// The tables of one row, which follow this header in memory. They are copied in whole vectors, so
+// the header has no padding, and build() fills the last vector up with cells.
 template <class Key>
 class alignas(16) Guide {
  public:
   static TIEBREAK_HD int bytes(int buckets) {
+    static_assert(sizeof(Guide) == 4 * sizeof(Key) + kZones * sizeof(uint32_t));
     const int tables = (buckets + 1) * sizeof(Entry<Key>) + cell_count(buckets) * sizeof(uint16_t);
     return ceil_div(sizeof(Guide) + tables, alignof(Guide)) * alignof(Guide);
   }
@@ -65,8 +67,10 @@ class alignas(16) Guide {
     for (int i = threadIdx.x; i < count; i += blockDim.x) keys[i] = draft.cell_of(scale(keys[i]));
     __syncthreads();
 
+    const char* const end = reinterpret_cast<const char*>(this) + bytes(buckets);
+    const uint32_t all_cells = reinterpret_cast<const uint16_t*>(end) - cells(buckets);
 #pragma unroll 1
-    for (uint32_t cell = builder(); cell < cell_count(buckets); cell += builders()) {
+    for (uint32_t cell = builder(); cell < all_cells; cell += builders()) {
       const Run run = run_of(cell, count, [&](int i) { return uint32_t(keys[i]); });
       const_cast<uint16_t*>(cells(buckets))[cell] = min(run.size, kMany) << kBucketBits | run.first;
     }
@@ -91,7 +95,7 @@ class alignas(16) Guide {
       found[i] = cells(buckets)[cell_of(scale(EntryMap<Key>::key(entry_of(i))))];
     }
 #pragma unroll 1
-    for (uint32_t step = first_step_; step > 0; step /= 2) {
+    for (uint32_t step = uint32_t(first_step_); step > 0; step /= 2) {
       const uint32_t enough_splitters = min(step, kMany) << kBucketBits;
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
@@ -113,14 +117,13 @@ class alignas(16) Guide {
 
   // Maps keys, in order, to 32 bits that the splitters span at least half of.
   struct Scale {
-    Key least, greatest;
-    int spare_bits;
+    Key least, greatest, spare_bits;
 
     __device__ Scale(Key least, Key greatest)
         : least(least), greatest(greatest), spare_bits(kBits - bit_width((greatest - least) | 1)) {}
 
     __device__ uint32_t operator()(Key key) const {
-      return uint32_t((min(max(key, least), greatest) - least) << spare_bits >> (kBits - 32));
+      return uint32_t((min(max(key, least), greatest) - least) << int(spare_bits) >> (kBits - 32));
     }
 
     static constexpr int kBits = 8 * sizeof(Key);
@@ -154,7 +157,7 @@ class alignas(16) Guide {
   }
 
   Scale scale_;
-  uint32_t first_step_;     // Of the binary search within a cell.
+  Key first_step_;          // Of the binary search within a cell.
   uint32_t zones_[kZones];  // The number of each zone's cells, above the first of them.
 };
 
