@@ -12,6 +12,13 @@ from tiebreak.cases.case import Case
 
 WRONG = [specimen for specimen in specimens() if specimen.rule and specimen.tier == "quick"]
 WRONG = [specimen for specimen in WRONG if not specimen.module.startswith("fresh.")]
+# These need an earlier call of another length or k, which no domain of one length and k holds.
+OF_TWO_SHAPES = (
+    "first_call_of_a_shape_has_the_last_scaler",
+    "first_length_is_compiled_into_the_kernel",
+    "taking_a_whole_row_leaves_a_stale_histogram",
+)
+WRONG = [specimen for specimen in WRONG if specimen.function.__name__ not in OF_TWO_SHAPES]
 SAMPLE = WRONG if os.environ.get("TIEBREAK_DOMAINS") == "all" else WRONG[::16]
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -47,7 +47,7 @@ def _lengths_and_rows(
     rows = case.rows
     if rank > len(case.shape) and chance is not None:
         rows *= 1 + chance % 3
-    if length > case.length:
+    if length > case.length and not _stays_small(case, length):
         rows = min(rows, max(max(case.size, _FEW_ELEMENTS) // length, 2))
     if (size := sizes["size"].nearest(length * rows)) is not None and size != length * rows:
         rows = size // length if size < length * rows else -(-size // max(length, 1))
@@ -59,6 +59,12 @@ def _lengths_and_rows(
     # A bound on the size may be met only by another length.
     if size and (other := lengths.at_least(-(-size // least_rows))):
         yield other, least_rows
+
+
+def _stays_small(case: Case, length: int) -> bool:
+    """The size of a sparse call is far less than its rows times its length."""
+    longer = tuple(length if at in case.axes else size for at, size in enumerate(case.shape))
+    return len(case.axes) == 1 and case.but(shape=longer).size <= _FEW_ELEMENTS
 
 
 def _factored(product: int, count: int, like: Sequence[int]) -> list[int]:
