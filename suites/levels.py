@@ -72,3 +72,9 @@ def _never_dull(case: Case) -> Case:
     accept = case.op.accept
     fits = accept.sharpest in recipes.names_for(case.dtype)
     return case.but(values=accept.sharpest if fits else accept.tame)
+
+
+def without_a_tuple(case: Case) -> Case:
+    """The case with a lone dim as a plain number, which more functions take."""
+    dims = case.named_dims
+    return case.with_args(dim=dims[0]) if len(dims) == 1 else case

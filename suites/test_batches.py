@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tiebreak.suites.levels import DIRECTION, DTYPES, HALF, once
+from tiebreak.suites.levels import DTYPES, HALF, once, without_a_tuple
 
 from tiebreak.cases import batch
-from tiebreak.cases.levels import Frame, Level, Levels, any_of, columns, first_of, rows
+from tiebreak.cases.levels import UNSET, Frame, Level, Levels, any_of, columns, first_of, rows
 from tiebreak.extend import Case, Plan, Shape, suite
 
 _SERVED = ("float32", "bfloat16", "float16")
@@ -45,7 +45,7 @@ def batches(plan: Plan) -> Iterator[Case]:
     else:
         main = (first_of("float32", *plan.op.dtypes), HALF, any_of(*_INDICES))
         yield from _batch(plan, rows(4096 + batch.PERIOD), 160, main[:2])
-        yield from _batch(plan, rows(65), _PAST_SHARED_MEMORY, main[:1], *DIRECTION)
+        yield from _batch(plan, rows(65), _PAST_SHARED_MEMORY, main[:1], "descending")
         yield from _batch(plan, rows(49), _PAST_SHARED_MEMORY, main[1:], descending=(True,))
         count = batch.PERIOD if plan.op.accept.streams else 5
         yield from _batch(plan, rows(count), _VOCABULARY, main, descending=(True,))
@@ -60,11 +60,16 @@ def batches(plan: Plan) -> Iterator[Case]:
 def _batch(
     plan: Plan, frame: Frame, length: Level, dtype: Levels, *cross: str, **others: Levels
 ) -> Iterator[Case]:
-    """One case for each dtype. The arguments that are not crossed have their defaults."""
-    factors: dict[str, Any] = {"values": (batch.NAME,), "k": (range(17, 33),), "stable": (True,)}
-    factors |= dict.fromkeys(cross, (False, True)) | others
-    factors |= {"frame": (frame,), "length": (length,), "dtype": dtype}
-    return once(plan, "dtype", *cross, defaults=True, spelling=("negative",), **factors)
+    """One case for each dtype, as plain a call as can be, so that every function takes it.
+
+    Only a descending sort, which is the likelier to lose the order of ties, is asked to be stable.
+    """
+    factors: dict[str, Any] = {"values": (batch.NAME,), "k": (range(17, 33),)}
+    factors |= dict.fromkeys(cross, (UNSET, True)) | others
+    factors |= {"frame": (frame,), "length": (length,), "dtype": dtype, "stable": (UNSET,)}
+    for case in once(plan, "dtype", *cross, defaults=True, spelling=("negative",), **factors):
+        is_stable = case.arg("descending") and "stable" in plan.op.options
+        yield without_a_tuple(case.with_args(stable=True) if is_stable else case)
 
 
 def _at_the_ends_of_tiles(plan: Plan) -> Iterator[Case]:

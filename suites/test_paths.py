@@ -3,7 +3,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
-from tiebreak.suites.levels import DIRECTION
+from tiebreak.suites.levels import DIRECTION, without_a_tuple
 
 from tiebreak.cases.domain.declared import smallest_case
 from tiebreak.cases.domain.sizes import Sizes
@@ -131,8 +131,7 @@ class _Line:
             self._paths[size] = None
             plain = {"values": (self.plan.op.accept.tame,), "spelling": ("negative",)}
             for case in self._cases(size, cross=("dtype",), defaults=True, **plain):
-                if not isinstance(dim := case.args.get("dim"), int) and dim:
-                    case = case.with_args(dim=dim[0])  # A tuple may have a path of its own.
+                case = without_a_tuple(case)  # A tuple may have a path of its own.
                 self.plan.paths.setdefault(case.id, "")
                 yield case
                 self._paths[size] = self.plan.paths[case.id] or None

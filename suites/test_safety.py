@@ -2,6 +2,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tiebreak.suites import test_paths
+from tiebreak.suites.levels import without_a_tuple
 
 from tiebreak.cases.levels import UNSET, VECTOR, Levels, any_of, columns, first_of, rows
 from tiebreak.extend import Case, Plan, suite
@@ -44,12 +45,7 @@ def _crossed(
         frame=frames,
         **levels,
     )
-    return cases if options else map(_without_a_tuple, cases)
-
-
-def _without_a_tuple(case: Case) -> Case:
-    dims = case.named_dims
-    return case.with_args(dim=dims[0]) if len(dims) == 1 else case
+    return cases if options else map(without_a_tuple, cases)
 
 
 @suite(runs_last=True)
