@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import time
+from functools import partial
 
 import pytest
 from harness.commands import TIEBREAK, backend, clean_environment, python, report, tiebreak
@@ -56,8 +57,9 @@ def test_an_interrupt_leaves_a_report_marked_incomplete(stop, tmp_path):
     fault = "open('calls', 'a').write('.')\ntime.sleep(0.02)"
     command = [*TIEBREAK, "run", "--backend", backend(tmp_path, fault), "-n", "1", "--report", "."]
     calls = tmp_path / "calls"
+    not_under_nohup = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)
     with subprocess.Popen(
-        command, cwd=tmp_path, env=clean_environment(), process_group=0
+        command, cwd=tmp_path, env=clean_environment(), process_group=0, preexec_fn=not_under_nohup
     ) as process:
         while process.poll() is None and not (calls.exists() and calls.stat().st_size > 40):
             time.sleep(0.1)
