@@ -184,14 +184,18 @@ def _with_each_argument(plan: Plan) -> Iterator[Case]:
 
 
 def _radix_digits(plan: Plan) -> Iterator[Case]:
-    """A radix kernel may skip the digits that are the same in all of its input."""
+    """A radix kernel may skip the digits that are the same in all of its input.
+
+    One block and many have kernels of their own, and a selection of all or one needs no digits.
+    """
     yield from crossed(
         plan,
-        *("dtype", "values"),
+        *("dtype", "values", "length"),
         dtype=[*WIDTHS[:3], "int16", "int32", "int64", any_of("uint32", "uint64")],
         values=("clusters.even-bytes", "clusters.odd-bytes", "clusters.single-bits"),
-        length=(range(1025, 2500),),
+        length=(past(10), past(14)),
         frame=(VECTOR, VECTOR, rows(2)),
+        k=("few", "half"),
     )
 
 
