@@ -3,6 +3,8 @@
 // A block's address is the one that malloc gave. So any `free` can take it at any time, and a
 // block that is not tracked is merely not checked.
 #define _GNU_SOURCE
+#include "watch.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <malloc.h>
@@ -92,19 +94,19 @@ EXPORTED void tiebreak_check(unsigned char* start) {
   pthread_mutex_unlock(&lock);
 }
 
-static void* watched_malloc(size_t size) {
+void* watched_malloc(size_t size) {
   NOTE_CALLER();
   return watching ? track(malloc(with_zone(size)), size, true) : malloc(size);
 }
 
-static void* watched_calloc(size_t count, size_t each) {
+void* watched_calloc(size_t count, size_t each) {
   NOTE_CALLER();
   size_t size;
   if (!watching || __builtin_mul_overflow(count, each, &size)) return calloc(count, each);
   return track(calloc(with_zone(size), 1), size, false);
 }
 
-static void* watched_realloc(void* start, size_t size) {
+void* watched_realloc(void* start, size_t size) {
   NOTE_CALLER();
   if (!start) return watched_malloc(size);
   tiebreak_check(start);
@@ -126,7 +128,7 @@ static int watched_posix_memalign(void** start, size_t alignment, size_t size) {
   return status;
 }
 
-static void watched_free(void* start) {
+void watched_free(void* start) {
   tiebreak_check(start);
   free(start);
 }

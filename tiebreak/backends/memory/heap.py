@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from functools import cache
 
 from tiebreak.backends import helper_library
+from tiebreak.backends.memory.numpy_handler import NumpyHandler
 from tiebreak.errors import NotRun
 from tiebreak.observation import Overrun
 
@@ -44,6 +45,11 @@ def _load() -> ctypes.PyDLL | str:
     return library if library.tiebreak_prepare() else "the process has a malloc other than glibc's"
 
 
+@cache
+def _for_numpy(library: ctypes.PyDLL) -> NumpyHandler:
+    return NumpyHandler(ctypes.addressof(ctypes.c_char.in_dll(library, "tiebreak_numpy_handler")))
+
+
 def obstacle() -> str:
     """Why malloc cannot be watched in this process, or "" if it can."""
     library = _load()
@@ -62,6 +68,7 @@ def start(poison: int, elements: int) -> bool:
     library = _load()
     if isinstance(library, str) or not _one_call_at_a_time.acquire(blocking=False):
         return False
+    _for_numpy(library).install()
     library.tiebreak_start(poison, 2**18 + 16 * elements)
     return True
 
@@ -75,6 +82,7 @@ def stop(still_held: Iterable[int]) -> Overrun | None:
             library.tiebreak_check(address)
     finally:
         found = library.tiebreak_stop()
+        _for_numpy(library).remove()
         _one_call_at_a_time.release()
     return Overrun(found.size, found.offset) if found.offset else None
 
