@@ -39,6 +39,8 @@ SOMETIMES_STRIDED = ("contiguous", "contiguous", "contiguous", any_of(STEPPED, S
 SOMETIMES_OUT = (None, None, any_of(STEPPED, STEPPED, STRIDED_OUTS, "contiguous"))
 MOSTLY_STABLE = (True, True, UNSET)
 
+COSTLY = 5  # An op that costs the judge more than this many sorts gets fewer long rows.
+
 _FULL_ROUNDS = 3
 
 

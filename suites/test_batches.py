@@ -1,13 +1,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tiebreak.suites.levels import DTYPES, HALF, once, without_a_tuple
+from tiebreak.suites.levels import COSTLY, DTYPES, HALF, once, past, without_a_tuple
 
 from tiebreak.cases import batch
 from tiebreak.cases.levels import UNSET, Frame, Level, Levels, any_of, columns, first_of, rows
 from tiebreak.extend import Case, Plan, Shape, suite
 
 _SERVED = ("float32", "bfloat16", "float16")
+_SINGLE_AND_HALF = ("float32", HALF)
 _INDICES = ("int32", "int64")
 # An odd length leaves a tail after every vector and tile, and misaligns the later rows.
 _PAST_A_TILE = range(1027, 1200, 2)
@@ -16,10 +17,10 @@ _ODD_VOCABULARY = 50_257
 # A round one takes the paths that load whole vectors.
 _PAST_15_BITS = range(33_024, 34_000, 256)
 _VOCABULARY = 151_936
-_COSTLY = 3
+_HIDDEN_SIZE = 7168  # Tiles of up to 1,024 fill it, and larger ones do not.
 
 
-@suite(lambda op: op.signature.rank is None and op.cost <= _COSTLY)
+@suite(lambda op: op.signature.rank is None and op.cost <= COSTLY)
 def batches(plan: Plan) -> Iterator[Case]:
     """Many rows together with long rows, which hold ordinary, crowded, masked and extreme data.
 
@@ -41,7 +42,14 @@ def batches(plan: Plan) -> Iterator[Case]:
             yield from _batch(plan, rows(5), _VOCABULARY, (any_of(*_INDICES),))
         else:
             yield from _batch(plan, rows(16 + batch.PERIOD), _VOCABULARY, _SERVED[:2])
+        yield from _batch(plan, rows(128 + batch.PERIOD), _HIDDEN_SIZE, _SINGLE_AND_HALF)
         yield from _batch(plan, columns(256 + batch.PERIOD), _PAST_A_TILE, DTYPES)
+        yield from _batch(
+            plan, columns(512 + batch.PERIOD), past(12), _SINGLE_AND_HALF[: 1 + is_cheap]
+        )
+        if plan.op.shape is Shape.FIRST_K:
+            great_k = {"k": (any_of(1024, 2048),)}
+            yield from _batch(plan, rows(64 + batch.PERIOD), past(16), _SINGLE_AND_HALF, **great_k)
     else:
         main = (first_of("float32", *plan.op.dtypes), HALF, any_of(*_INDICES))
         yield from _batch(plan, rows(4096 + batch.PERIOD), 160, main[:2])
@@ -49,10 +57,13 @@ def batches(plan: Plan) -> Iterator[Case]:
         yield from _batch(plan, rows(49), _PAST_SHARED_MEMORY, main[1:], descending=(True,))
         count = batch.PERIOD if plan.op.accept.streams else 5
         yield from _batch(plan, rows(count), _VOCABULARY, main, descending=(True,))
+        if plan.op.shape is Shape.SAME:
+            count = (1024 if plan.op.accept.streams else 512) + batch.PERIOD
+            yield from _batch(plan, rows(count), past(12), main[:1])
         yield from _batch(plan, columns(64 + batch.PERIOD), range(385, 450, 2), DTYPES)
     if plan.op.accept.streams:
-        yield from _batch(plan, rows(6), _ODD_VOCABULARY, ("float32", HALF))
-    yield from _batch(plan, columns(17), _PAST_SHARED_MEMORY, ("float32", HALF))
+        yield from _batch(plan, rows(6), _ODD_VOCABULARY, _SINGLE_AND_HALF)
+    yield from _batch(plan, columns(17), _PAST_SHARED_MEMORY, _SINGLE_AND_HALF)
     if plan.op.accept.streams and plan.op.accept.bound is None:
         yield from _at_the_ends_of_tiles(plan)
 

@@ -73,7 +73,7 @@ def _bursts(plan: Plan) -> Iterator[Case]:
     shapes = [(range(65, 256), rows(4), tied)]
     if op.cost < 10:
         shapes += [(range(2049, 3000), rows(2), tame), (range(32769, 34000), VECTOR, tied)]
-        shapes += [(range(151_936, 153_000), VECTOR, sharp)] * (plan.full or op.accept.streams)
+        shapes += [(past(18), VECTOR, sharp)] * (plan.full or op.accept.streams)
         shapes += [(past(16), rows(5), sharp)] * (plan.full or op.shape is Shape.FIRST_K)
         shapes += [(past(20), VECTOR, sharp)] * plan.full
     for length, frame, recipe in shapes:

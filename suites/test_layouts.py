@@ -88,6 +88,20 @@ def layouts(plan: Plan) -> Iterator[Case]:
         out=SOMETIMES_OUT,
         **usual,
     )
+    # A vocabulary is often padded, or a slice of a larger array.
+    yield from crossed(
+        plan,
+        *("layout", "dtype"),
+        layout=("padded", "misaligned", ALIKE[0], "skip-rows"),
+        dtype=("float32", HALF),
+        length=(past(17 if plan.op.cost < 1 else 15),),
+        frame=(rows(2),),
+        values=(plan.op.accept.sharpest,),
+        k=("few",),
+        spelling=("negative",),
+        defaults=True,
+        elements=2e6,
+    )
     yield from crossed(
         plan,
         *("dtype", *DIRECTION),

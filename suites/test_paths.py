@@ -12,6 +12,7 @@ from tiebreak.extend import Case, Dims, Plan, suite
 
 _MOST_BOUNDARIES = 16  # Along one size. A kernel with more has a path for nearly every shape.
 _MOST_GUARDED = 4  # Paths that are also searched for faults of memory and of concurrency.
+_MOST_REPEATED = 2**16  # The elements of a case that is called many times, to look for a leak.
 _ALWAYS_TRIED = 3  # The other suites hold every length and number of rows up to this.
 _VECTOR_WIDTH = 16  # Multiples of this are tried first, as a remainder may have its own path.
 _SEARCHED = ("float16", "bfloat16", "float64", "uint8", "int32", "int64")  # Besides the first.
@@ -24,8 +25,10 @@ def paths(plan: Plan) -> Iterator[Case]:
     found = yield from one_for_each_path(plan, aims=True)
     # The first path is that of the smallest inputs, which other suites make these calls on.
     by_shape = {case.shape: case for case in reversed(found[1:])}
+    guarded = [*by_shape.values()][:_MOST_GUARDED]
+    yield from (case.but(call="many-times") for case in guarded if case.size <= _MOST_REPEATED)
     for call in ("concurrent-threads", "red-zones", "guard-pages"):
-        yield from (case.but(call=call) for case in [*by_shape.values()][:_MOST_GUARDED])
+        yield from (case.but(call=call) for case in guarded)
 
 
 def one_for_each_path(plan: Plan, aims: bool = False) -> Generator[Case, None, list[Case]]:
@@ -69,6 +72,11 @@ def _searched(plan: Plan, aims: bool) -> Iterator[Case]:
             yield from line.search(line.octaves())
             yield from line.aimed(line.sides(), in_every_dtype=True) if aims else ()
         if dtype == searched[0]:
+            # Rows that are shorter still afford a look at far more of them.
+            tiny = sizes["length"].nearest(16) or short
+            tall = _Line(plan, form, "rows", {"length": tiny, "k": k}, 2 * longest // tiny)
+            yield from tall.search([longest // 2 // short, tall.most])
+            yield from tall.aimed(tall.sides()) if aims else ()
             yield from _in_other_forms(along_rows, searched, aims)
 
 

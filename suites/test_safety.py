@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tiebreak.suites import test_paths
-from tiebreak.suites.levels import without_a_tuple
+from tiebreak.suites.levels import DIRECTION, without_a_tuple
 
 from tiebreak.cases.levels import UNSET, VECTOR, Levels, any_of, columns, first_of, rows
 from tiebreak.extend import Case, Plan, suite
@@ -53,6 +53,10 @@ def memory(plan: Plan) -> Iterator[Case]:
     """Nothing is read outside an input or written outside an allocation, new memory may hold
     anything, and calls do not leak."""
     yield from _crossed(plan, "many-times", (SHORT[0], LONG[1]), (rows(2),))
+    for name in plan.op.options.keys() & DIRECTION:
+        turned: dict[str, Any] = {name: (not plan.op.signature.defaults[name],)}
+        yield from _crossed(plan, "many-times", (SHORT[0], LONG[1]), (rows(2),), **turned)
+    yield from _crossed(plan, "many-times", LONG[2:], (VECTOR,))
 
     some = (any_of(*FEW),)
     # 67 rows leave a block of rows partly filled.

@@ -84,7 +84,7 @@ def _each_k(plan: Plan, usual: dict[str, Any]) -> Iterator[Case]:
         (8192, 33, floats[:1], hard[1:2], SAMPLED),
         (range(8193, 9000), 33, floats[:1], hard[1:2], POWERS),
         (any_of(*VOCABULARIES[:2]), 1, floats[:1], bunched, SAMPLED),
-        (any_of(*VOCABULARIES[2:5]), 1, floats[1:], hard[1:2], SAMPLED),
+        (any_of(*VOCABULARIES[2:5]), 1, floats[1:], (hard[1], bunched[1]), SAMPLED),
     ):
         usual |= {"frame": (rows(count),), "values": values, "dtype": dtype}
         yield from once(plan, "k", "values", k=ks, length=(length,), **usual)

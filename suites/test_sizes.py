@@ -2,6 +2,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tiebreak.suites.levels import (
+    COSTLY,
     DIRECTION,
     DTYPES,
     HALF,
@@ -33,8 +34,6 @@ from tiebreak.cases.levels import (
 from tiebreak.extend import Case, Plan, Shape, suite
 
 TWO_ROWS = any_of(rows(2), columns(2))
-
-_COSTLY = 5  # An op that costs the judge more than this many sorts gets fewer long rows.
 
 
 def around(powers: range) -> list[int]:
@@ -92,7 +91,7 @@ def _exact_lengths(plan: Plan) -> Iterator[Case]:
         frame=(VECTOR, rows(2), columns(2)),
         elements=8e5,
     )
-    if plan.op.cost <= _COSTLY:
+    if plan.op.cost <= COSTLY:
         longest = around(range(15, 17))
         yield from crossed(plan, "length", length=longest, dtype=main, frame=(VECTOR,))
 
@@ -203,12 +202,12 @@ def _many_rows(plan: Plan) -> Iterator[Case]:
     usual: dict[str, Any] = {"values": ("random",), "k": ("two",), "spelling": ("positive",)}
     usual["dtype"] = (first_of("float32", *plan.op.dtypes),)
     frames = [rows(2**16 + 1), columns(2**16 + 1), frame(257, LENGTH, 257)]
-    if plan.op.cost > _COSTLY:
+    if plan.op.cost > COSTLY:
         frames = frames[:1]
     elif plan.op.signature.rank is None:
         frames += [rows(2**power + 3) for power in ((18, 20, 22) if plan.full else (18,))]
     yield from once(plan, "frame", frame=frames, length=(3,), defaults=True, **usual)
-    if plan.op.cost <= _COSTLY:
+    if plan.op.cost <= COSTLY:
         # Rows of one element may be merely copied, by a kernel with a grid of its own.
         usual["spelling"], either = ("negative",), (any_of(*frames[:2]),)
         yield from once(plan, "frame", frame=frames[:2], length=(1,), defaults=True, **usual)
@@ -220,7 +219,7 @@ def _whole_blocks_of_rows(plan: Plan) -> Iterator[Case]:
     """Rows that just fill their blocks leave no spare thread, as for the offset after the last."""
     usual: dict[str, Any] = {"values": ("random",), "defaults": True, "spelling": ("negative",)}
     usual["dtype"] = (first_of("float32", *plan.op.dtypes),)
-    if plan.op.cost <= _COSTLY and plan.op.signature.rank is None:
+    if plan.op.cost <= COSTLY and plan.op.signature.rank is None:
         for count, length in ((1024, range(2, 33)), (256, past(10))):
             yield from once(plan, "frame", frame=(rows(count),), length=(length,), **usual)
 
@@ -245,20 +244,20 @@ def _plainest_calls(plan: Plan) -> Iterator[Case]:
 def _narrow_counts(plan: Plan) -> Iterator[Case]:
     """So many equal elements, or NaNs, that a count wraps or overflows if it has 8 bits in each
     lane or 16 bits in all."""
-    if plan.op.cost <= _COSTLY:
+    if plan.op.cost <= COSTLY:
         usual: dict[str, Any] = {"length": (range(83000, 90000),), "frame": (VECTOR,)}
-        usual |= {"defaults": True, "spelling": ("positive",), "k": ("some",)}
+        usual |= {"defaults": True, "spelling": ("positive",), "k": ("some", "half")}
         for dtype, values in (
             ((first_of("float32", "float16"),), ("ties.dominant", "nan-mostly")),
             (("int8", "uint8", "bool"), ("highest", "ties.dominant")),
             (("float16", "bfloat16"), ("constant",)),
         ):
-            yield from once(plan, "dtype", "values", dtype=dtype, values=values, **usual)
+            yield from once(plan, "dtype", "values", "k", dtype=dtype, values=values, **usual)
 
 
 def _long_rows(plan: Plan) -> Iterator[Case]:
     """What decides the answer lies past a 16-bit index; and rows past 2^17 and 2^20."""
-    if plan.op.cost > 2 * _COSTLY:
+    if plan.op.cost > 2 * COSTLY:
         return
     usual: dict[str, Any] = {"frame": (VECTOR,), "result_dtype": (UNSET,)}
     telling = {"values": plan.op.accept.revealing[:1], **usual}

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tiebreak.suites.levels import (
+    COSTLY,
     DIRECTION,
     DTYPES,
     HALF,
@@ -9,6 +10,7 @@ from tiebreak.suites.levels import (
     MOSTLY_NO_OUT,
     WIDTHS,
     crossed,
+    once,
     past,
 )
 
@@ -29,6 +31,7 @@ from tiebreak.cases.levels import (
     rows,
 )
 from tiebreak.cases.recipes import WITH_VARIANTS
+from tiebreak.cases.variants import LONE_ROWS
 from tiebreak.extend import Case, Plan, suite
 
 EVERY_RECIPE = tuple(WITH_VARIANTS)
@@ -140,6 +143,12 @@ def _at_every_place(plan: Plan) -> Iterator[Case]:
             elements=2e6,
             **long,
         )
+    # The longest rows are split between blocks, each of which has a first and a last element.
+    if plan.op.cost <= COSTLY:
+        is_exact = plan.op.accept.bound is None
+        widths = ("float32", HALF, any_of("int32", "int64"))[: 2 + is_exact]
+        long |= {"frame": (rows(LONE_ROWS),), "values": ("everything.lone",), "defaults": True}
+        yield from once(plan, "dtype", dtype=widths, length=(2**14 + 255,), **long)
 
 
 def _masks(plan: Plan) -> Iterator[Case]:

@@ -37,6 +37,7 @@ def switching(size_of, threshold):
     [
         (lambda x, k: x.shape[-1], 7999),
         (lambda x, k: x.size // x.shape[-1], 1234),
+        (lambda x, k: x.size // x.shape[-1], 21_000),
         (lambda x, k: k, 333),
     ],
 )

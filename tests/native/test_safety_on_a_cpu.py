@@ -90,15 +90,42 @@ def test_a_stray_read_is_shrunk_and_spares_the_caller():
     assert finding.shrunk
 
 
-def test_numpy_scratch_has_red_zones():
+@pytest.mark.parametrize("size", [8, 1000, 2000])
+def test_numpy_scratch_has_red_zones(size):
     def amax(x, dim):
-        scratch = np.empty(2000, np.uint8)
-        ctypes.memset(scratch.ctypes.data + 2000, 0, 1)
+        scratch = np.empty(size, np.uint8)
+        ctypes.memset(scratch.ctypes.data + size, 0, 1)
         return x.max(dim)
 
     backend = function_backend(amax, "amax", "numpy", None)
     catch = first_catch(verdicts(backend, ["red-zones"], **ROWS), "memory.writes")
-    assert catch.message == "wrote past the end of a block of 2,000 bytes, at byte 2,000"
+    assert catch.message == f"wrote past the end of a block of {size:,} bytes, at byte {size:,}"
+    assert np._core.multiarray.get_handler_name() == "default_allocator"
+
+
+def test_small_numpy_scratch_comes_poisoned():
+    def amax(x, dim):
+        np.zeros(1, x.dtype)  # NumPy's cache would hand this block out again.
+        return x.max(dim) + np.empty(1, x.dtype)
+
+    backend = function_backend(amax, "amax", "numpy", None)
+    first_catch(verdicts(backend, ["red-zones"], **ROWS), "memory.initialized")
+
+
+@pytest.mark.parametrize(
+    "leaks",
+    [lambda x, descending: descending and x.shape[1] > 1000, lambda x, _: x.shape[1] > 20_000],
+    ids=["direction", "length"],
+)
+def test_a_leak_on_one_branch_shows(leaks):
+    kept = []
+
+    def sort(x, dim=-1, descending=False, stable=False):
+        kept.extend([np.empty(100)] * leaks(x, descending))
+        return torch.sort(x, dim=dim, descending=descending, stable=stable)
+
+    backend = function_backend(sort, "sort", "torch", None)
+    first_catch(verdicts(backend, ["many-times"], **ROWS), "memory.released")
 
 
 def test_a_python_workspace_is_caught_and_a_kept_input_is_a_leak():

@@ -10,9 +10,11 @@ from functools import lru_cache, partial
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tiebreak.cases.any_values import random
+from tiebreak.cases.any_values import random, range_ends
 from tiebreak.cases.draws import Draw
 from tiebreak.dtypes import Array
+
+LONE_ROWS = 30
 
 # Parts of the variants.
 
@@ -96,6 +98,19 @@ def peaks_at_tiles(d: Draw) -> Array:
     rows = np.arange(d.rows)
     seams = 128 * (1 + rows // 2)
     return _with_peaks(d, lambda turn: (rows, (seams - (rows + turn) % 2) % d.length))
+
+
+def lone_specials(d: Draw) -> Array:
+    """One NaN, infinity or end of the dtype's range in each row. Each comes to each of the places
+    that end or begin a tile of every size, or a row's tail, within `LONE_ROWS` rows."""
+    tile = 1 << max(d.length.bit_length() - 2, 0)
+    tails = (d.length // width * width for width in (8, 32, 128))
+    places = np.array([-1, tile, 0, tile - 1, 2 * tile, 2 * tile - 1, *tails, tile + tile // 3])
+    specials = d.cast([np.nan, np.inf, -np.inf]) if d.is_float else range_ends(d)[[0, -1]]
+    values, rows = bell(d), np.arange(d.rows)
+    turns = rows // len(specials) % len(places)
+    values[rows, places[turns] % d.length] = specials[rows % len(specials)]
+    return values
 
 
 def comb(d: Draw) -> Array:
@@ -214,6 +229,7 @@ ANY = {
     "peaks.roving": roving_peaks,
     "peaks.tiles": peaks_at_tiles,
     "peaks.comb": comb,
+    "everything.lone": lone_specials,
     "neighbours.crowded": crowded,
     "ties.dominant": dominant,
     "clusters.even-bytes": even_bytes,
