@@ -57,9 +57,11 @@ def batches(plan: Plan) -> Iterator[Case]:
         yield from _batch(plan, rows(49), _PAST_SHARED_MEMORY, main[1:], descending=(True,))
         count = batch.PERIOD if plan.op.accept.streams else 5
         yield from _batch(plan, rows(count), _VOCABULARY, main, descending=(True,))
-        if plan.op.shape is Shape.SAME:
-            count = (1024 if plan.op.accept.streams else 512) + batch.PERIOD
-            yield from _batch(plan, rows(count), past(12), main[:1])
+        if plan.op.accept.streams:
+            yield from _batch(plan, rows(1024 + batch.PERIOD), _PAST_A_TILE, main[:1])
+            yield from _batch(plan, rows(256 + batch.PERIOD), _PAST_SHARED_MEMORY, main[:1])
+        elif plan.op.shape is Shape.SAME:
+            yield from _batch(plan, rows(512 + batch.PERIOD), past(12), main[:1])
         yield from _batch(plan, columns(64 + batch.PERIOD), range(385, 450, 2), DTYPES)
     if plan.op.accept.streams:
         yield from _batch(plan, rows(6), _ODD_VOCABULARY, _SINGLE_AND_HALF)

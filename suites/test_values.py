@@ -31,7 +31,7 @@ from tiebreak.cases.levels import (
     rows,
 )
 from tiebreak.cases.recipes import WITH_VARIANTS
-from tiebreak.cases.variants import LONE_ROWS
+from tiebreak.cases.variants import LONE_ROWS, PAIRED_ROWS
 from tiebreak.extend import Case, Plan, suite
 
 EVERY_RECIPE = tuple(WITH_VARIANTS)
@@ -149,6 +149,8 @@ def _at_every_place(plan: Plan) -> Iterator[Case]:
         widths = ("float32", HALF, any_of("int32", "int64"))[: 2 + is_exact]
         long |= {"frame": (rows(LONE_ROWS),), "values": ("everything.lone",), "defaults": True}
         yield from once(plan, "dtype", dtype=widths, length=(2**14 + 255,), **long)
+        long |= {"frame": (rows(PAIRED_ROWS),), "values": ("everything.paired",)}
+        yield from once(plan, "dtype", dtype=widths[:2], length=(past(13),), **long)
 
 
 def _masks(plan: Plan) -> Iterator[Case]:

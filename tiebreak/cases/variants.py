@@ -6,6 +6,7 @@ recipe covers it too. As with the recipes, their bytes never change.
 
 from collections.abc import Callable
 from functools import lru_cache, partial
+from itertools import permutations
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,6 +16,7 @@ from tiebreak.cases.draws import Draw
 from tiebreak.dtypes import Array
 
 LONE_ROWS = 30
+PAIRED_ROWS = 12
 
 # Parts of the variants.
 
@@ -110,6 +112,16 @@ def lone_specials(d: Draw) -> Array:
     values, rows = bell(d), np.arange(d.rows)
     turns = rows // len(specials) % len(places)
     values[rows, places[turns] % d.length] = specials[rows % len(specials)]
+    return values
+
+
+def paired_specials(d: Draw) -> Array:
+    """Two of zero, NaN and the infinities in each row, one near each end, with every order of two
+    within `PAIRED_ROWS` rows. A kernel may stop at the first, as if that settled the answer."""
+    pairs = d.cast(np.array([*permutations((0, np.inf, -np.inf, np.nan), 2)]))
+    values = d.cast(1 + d.signed_unit() / 1024)  # Their sums and products stay in range.
+    margin = d.length // 16
+    values[:, [margin, -1 - margin]] = pairs[np.arange(d.rows) % len(pairs)]
     return values
 
 
@@ -238,6 +250,7 @@ ANY = {
     "sawtooth.organ-pipe": organ_pipe,
 }
 FLOAT = {
+    "everything.paired": paired_specials,
     "nan-once.roving": roving_nan,
     "signed-zeros.split": split_zeros,
     "signed-zeros.in-turn": zeros_in_turn,
