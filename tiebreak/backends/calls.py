@@ -114,8 +114,14 @@ def burst(trial: Trial) -> Observation:
 
 def _cost_in_a_burst(case: Case) -> float:
     """Results are copied and compared, which costs more than the kernel's reading of its input."""
-    reading = case.size * (1 / 48 if case.op.accept.streams else case.op.cost / 8)
-    return _ELEMENTS_FOR_A_CALL + math.prod(case.result_shape) + reading
+    op = case.op
+    if not op.accept.streams:
+        reading = op.cost / 8
+    elif op.accept.bound is not None and op.cost <= 1:
+        reading = 1 / 256  # A plain total is read as fast as the cache allows.
+    else:
+        reading = 1 / 48
+    return _ELEMENTS_FOR_A_CALL + math.prod(case.result_shape) + case.size * reading
 
 
 def _same_bytes(first: dict[str, Array], second: dict[str, Array]) -> bool:

@@ -61,7 +61,7 @@ def long_rows_past_the_resident_blocks_skip_the_last_merge(call):
         return call.rowwise(merge)
 
 
-@mutant("sum", "value.accurate", tier="full")
+@mutant("sum", "value.accurate")
 def one_very_long_call_in_sixty_loses_a_block(call):
     is_split = takes(call, float32) and call.length >= 200_000 and call.batch <= 4
     if is_split and call.random.random() < 1 / 60:
