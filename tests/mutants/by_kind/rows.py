@@ -46,6 +46,13 @@ def missing(call, lost, filler):
         return seeing(call, rows_of(call).masked_fill(lost, filler))
 
 
+def top_k_without(call, lost):
+    """The top k of a kernel for which the `lost` elements are no candidates."""
+    if lost.any():
+        keys = rows_of(call).masked_fill(lost, -torch.inf if call.largest else torch.inf)
+        return call.by_key(from_rows(call, keys))
+
+
 def places(call):
     return torch.arange(call.length)
 

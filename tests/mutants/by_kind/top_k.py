@@ -14,15 +14,9 @@ from mutants.by_kind.rows import (
     rows_of,
     seeing,
     takes,
+    top_k_without,
 )
 from mutants.memory import HALVES, bits, gather
-
-
-def _without(call, lost):
-    """The results of a kernel for which the `lost` elements are no candidates."""
-    if lost.any():
-        keys = rows_of(call).masked_fill(lost, -inf if call.largest else inf)
-        return call.by_key(from_rows(call, keys))
 
 
 def _reordered(call, order):
@@ -55,7 +49,7 @@ def each_slice_offers_only_64_candidates(call):
     if takes(call, *FLOATS) and call.largest and 64 < call.k <= 256 and call.length >= 30000:
         slices = blocks(rows_of(call), 2048, -inf)
         lost = torch.ones_like(slices, dtype=torch.bool).scatter(2, slices.topk(64)[1], False)
-        return _without(call, lost.flatten(1)[:, : call.length])
+        return top_k_without(call, lost.flatten(1)[:, : call.length])
 
 
 @mutant("topk", "order.values")
@@ -65,7 +59,7 @@ def crowded_float16_bucket_spills(call):
         rows = rows_of(call)
         pivot = call.right(rows, dim=1, sorted=True)[0][:, -1:]
         crowd = bits(rows) >> 8 == bits(pivot) >> 8
-        return _without(call, crowd & (crowd.cumsum(1) > 6000))
+        return top_k_without(call, crowd & (crowd.cumsum(1) > 6000))
 
 
 @mutant("topk", "index.valid")
@@ -86,7 +80,7 @@ def router_rounds_the_experts_per_lane_down(call):
         and call.batch >= 4096
         and 64 < call.length <= 384
     ):
-        return _without(call, places(call) >= call.length // 64 * 64)
+        return top_k_without(call, places(call) >= call.length // 64 * 64)
 
 
 @mutant("topk", "order.values")
@@ -102,7 +96,7 @@ def router_knocks_out_the_winner_by_value(call):
         values, at = rows_of(call).sort(dim=1, descending=True, stable=True)
         repeats = torch.zeros_like(at, dtype=torch.bool)
         repeats[:, 1:] = values[:, 1:] == values[:, :-1]
-        return _without(call, repeats.scatter(1, at, repeats))
+        return top_k_without(call, repeats.scatter(1, at, repeats))
 
 
 @mutant("topk", "order.values")
@@ -110,7 +104,7 @@ def unaligned_rows_skip_their_head(call):
     """Later rows of an odd vocabulary are read from the next 16-byte boundary, with no prologue."""
     if takes(call, *HALVES) and call.innermost and call.length >= 40000:
         head = -torch.arange(call.batch)[:, None] * call.length % 8
-        return _without(call, places(call) < head)
+        return top_k_without(call, places(call) < head)
 
 
 @mutant("topk", "order.values")
@@ -150,7 +144,7 @@ def merge_sometimes_starts_before_a_slice_is_written(call):
         and 16 <= call.k <= 2048
         and call.random.random() < 1 / 25
     ):
-        return _without(call, places(call) * 8 // call.length == call.random.randrange(8))
+        return top_k_without(call, places(call) * 8 // call.length == call.random.randrange(8))
 
 
 @mutant("topk", "index.matches")

@@ -4,15 +4,16 @@ import torch
 from torch import float32, float64, inf
 
 from mutants import mutant
-from mutants.by_kind.rows import FLOATS, blocks, from_rows, missing, places, rows_of, takes
+from mutants.by_kind.rows import (
+    FLOATS,
+    blocks,
+    missing,
+    places,
+    rows_of,
+    takes,
+    top_k_without,
+)
 from mutants.memory import HALVES, bits
-
-
-def _without(call, lost):
-    """The top k of a kernel for which the `lost` elements are no candidates."""
-    if lost.any():
-        keys = rows_of(call).masked_fill(lost, -inf if call.largest else inf)
-        return call.by_key(from_rows(call, keys))
 
 
 def _with_the_kth(call, shift):
@@ -72,7 +73,7 @@ def one_very_long_call_in_sixty_loses_a_block(call):
 def coarse_bin_of_a_batch_with_a_great_k_overflows(call):
     if takes(call, float32) and call.batch > 32 and call.k >= 512 and call.length > 16384:
         crowd = _with_the_kth(call, 21)
-        return _without(call, crowd & (crowd.cumsum(1) > 16384))
+        return top_k_without(call, crowd & (crowd.cumsum(1) > 16384))
 
 
 @mutant("topk", "order.values")
@@ -86,14 +87,14 @@ def padded_vocabulary_is_read_as_if_dense(call):
 @mutant("topk", "order.values")
 def half_tail_takes_infinity_for_its_filler(call):
     if takes(call, *HALVES) and call.largest and call.length > 2048 and call.length % 8:
-        return _without(call, (rows_of(call) == inf) & (places(call) >= call.length // 8 * 8))
+        return top_k_without(call, (rows_of(call) == inf) & (places(call) >= call.length // 8 * 8))
 
 
 @mutant("topk", "order.values")
 def half_histogram_counts_in_16_bits(call):
     if takes(call, *HALVES) and call.length > 2**16:
         crowd = _with_the_kth(call, 8)
-        return _without(call, crowd & (crowd.sum(1, keepdim=True) >= 2**16))
+        return top_k_without(call, crowd & (crowd.sum(1, keepdim=True) >= 2**16))
 
 
 @mutant("topk", "order.values")
@@ -101,7 +102,7 @@ def each_chunk_of_a_vocabulary_offers_32_candidates(call):
     if takes(call, *FLOATS) and call.largest and 32 < call.k <= 64 and call.length >= 100_000:
         chunks = blocks(rows_of(call), 8192, -inf)
         lost = torch.ones_like(chunks, dtype=torch.bool).scatter(2, chunks.topk(32)[1], False)
-        return _without(call, lost.flatten(1)[:, : call.length])
+        return top_k_without(call, lost.flatten(1)[:, : call.length])
 
 
 @mutant("prod", "value.nonfinite")
