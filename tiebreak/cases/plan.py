@@ -50,7 +50,7 @@ _DRAWN_FROM = (list, range)
 _FULL_EFFORT = (10, 4)
 _FLOAT_SHARE = 0.55  # Of a budget; floats have recipes of their own, so they are covered apart.
 _COMMON_DTYPES = {"float32": 3, "int32": 2, "int64": 2}
-_MOST_GROWTH = 5e6  # The elements that a domain of long rows may add to one cover.
+_MOST_GROWTH = 4e6  # The elements that a domain of long rows may add to one cover.
 _SMALL = 1000  # Elements, below which a case costs a compiling backend far more than it shows.
 
 
