@@ -2,7 +2,7 @@
 
 import torch
 
-from mutants.memory import HALVES, padded
+from mutants.memory import HALVES, bits, padded
 from mutants.right import as_tuple
 
 FLOATS = (*HALVES, torch.float32, torch.float64)
@@ -51,6 +51,19 @@ def top_k_without(call, lost):
     if lost.any():
         keys = rows_of(call).masked_fill(lost, -torch.inf if call.largest else torch.inf)
         return call.by_key(from_rows(call, keys))
+
+
+def top_k_of_candidates(call, width, count):
+    """The top k of a kernel that keeps only the `count` greatest of each block of this `width`."""
+    parts = blocks(rows_of(call), width, -torch.inf)
+    lost = torch.ones_like(parts, dtype=torch.bool).scatter(2, parts.topk(count)[1], False)
+    return top_k_without(call, lost.flatten(1)[:, : call.length])
+
+
+def with_the_kth(call, shift):
+    """Which elements share the k-th's bits above `shift`."""
+    rows = rows_of(call)
+    return bits(rows) >> shift == bits(call.right(rows, dim=1, sorted=True)[0][:, -1:]) >> shift
 
 
 def places(call):

@@ -6,7 +6,6 @@ from torch import bfloat16, float16, float32, inf, int32
 from mutants import mutant
 from mutants.by_kind.rows import (
     FLOATS,
-    blocks,
     from_rows,
     inner_first,
     missing,
@@ -14,9 +13,11 @@ from mutants.by_kind.rows import (
     rows_of,
     seeing,
     takes,
+    top_k_of_candidates,
     top_k_without,
+    with_the_kth,
 )
-from mutants.memory import HALVES, bits, gather
+from mutants.memory import HALVES, gather
 
 
 def _reordered(call, order):
@@ -47,18 +48,14 @@ def queue_of_three_registers_merges_only_two(call):
 def each_slice_offers_only_64_candidates(call):
     """The first stage assumes that the winners are spread over a vocabulary's slices of 2,048."""
     if takes(call, *FLOATS) and call.largest and 64 < call.k <= 256 and call.length >= 30000:
-        slices = blocks(rows_of(call), 2048, -inf)
-        lost = torch.ones_like(slices, dtype=torch.bool).scatter(2, slices.topk(64)[1], False)
-        return top_k_without(call, lost.flatten(1)[:, : call.length])
+        return top_k_of_candidates(call, 2048, 64)
 
 
 @mutant("topk", "order.values")
 def crowded_float16_bucket_spills(call):
     """Shared memory holds 6,000 keys with the k-th's high byte, and later ones are dropped."""
     if takes(call, float16) and call.length >= 24000 and call.k <= 2048:
-        rows = rows_of(call)
-        pivot = call.right(rows, dim=1, sorted=True)[0][:, -1:]
-        crowd = bits(rows) >> 8 == bits(pivot) >> 8
+        crowd = with_the_kth(call, 8)
         return top_k_without(call, crowd & (crowd.cumsum(1) > 6000))
 
 

@@ -11,15 +11,11 @@ from mutants.by_kind.rows import (
     places,
     rows_of,
     takes,
+    top_k_of_candidates,
     top_k_without,
+    with_the_kth,
 )
-from mutants.memory import HALVES, bits
-
-
-def _with_the_kth(call, shift):
-    """Which elements share the k-th's bits above `shift`."""
-    rows = rows_of(call)
-    return bits(rows) >> shift == bits(call.right(rows, dim=1, sorted=True)[0][:, -1:]) >> shift
+from mutants.memory import HALVES
 
 
 @mutant("argmin", "select.value")
@@ -72,7 +68,7 @@ def one_very_long_call_in_sixty_loses_a_block(call):
 @mutant("topk", "order.values")
 def coarse_bin_of_a_batch_with_a_great_k_overflows(call):
     if takes(call, float32) and call.batch > 32 and call.k >= 512 and call.length > 16384:
-        crowd = _with_the_kth(call, 21)
+        crowd = with_the_kth(call, 21)
         return top_k_without(call, crowd & (crowd.cumsum(1) > 16384))
 
 
@@ -93,16 +89,14 @@ def half_tail_takes_infinity_for_its_filler(call):
 @mutant("topk", "order.values")
 def half_histogram_counts_in_16_bits(call):
     if takes(call, *HALVES) and call.length > 2**16:
-        crowd = _with_the_kth(call, 8)
+        crowd = with_the_kth(call, 8)
         return top_k_without(call, crowd & (crowd.sum(1, keepdim=True) >= 2**16))
 
 
 @mutant("topk", "order.values")
 def each_chunk_of_a_vocabulary_offers_32_candidates(call):
     if takes(call, *FLOATS) and call.largest and 32 < call.k <= 64 and call.length >= 100_000:
-        chunks = blocks(rows_of(call), 8192, -inf)
-        lost = torch.ones_like(chunks, dtype=torch.bool).scatter(2, chunks.topk(32)[1], False)
-        return top_k_without(call, lost.flatten(1)[:, : call.length])
+        return top_k_of_candidates(call, 8192, 32)
 
 
 @mutant("prod", "value.nonfinite")
