@@ -108,3 +108,21 @@ def test_data_that_a_domain_demands_is_no_need():
 def test_a_bound_is_found_from_a_start_far_above_it():
     fit = Fitter("length", lambda length: length >= 1537, (), 34_273, 1, 100_000).fit()
     assert (fit.least, fit.below, fit.sure) == (1537, 1536, True)
+
+
+@pytest.mark.parametrize(
+    ("longest", "bounds"), [(np.inf, []), (300, ["length <= 300 (301 passes)"])]
+)
+def test_an_upper_bound_is_where_the_fault_ends_and_not_where_rounding_hides_it(longest, bounds):
+    def var(x, dim=None, **keywords):
+        if x.dtype == "float32" and x.ndim and (x.size if dim is None else x.shape[dim]) <= longest:
+            x = (x.view(np.int32) & ~0x1FFF).view(np.float32)
+        return refimpl.var(x, dim, **keywords)
+
+    backend = fitted(function_backend(var, "var", "numpy", None), "axis=last dtype=float32")
+    judge = Judge(backend, find_contract("torch"), strict=False)
+    verdict = judge.verdict(
+        Case.parse("var:float32:3x40:dim=1:values=random"), all_suites()["values"]
+    )
+    (finding,) = explain(judge, [verdict], seconds=300)
+    assert [need for need in finding.needs if need.startswith("length")] == bounds

@@ -69,6 +69,7 @@ class Symptom:
         self._case, self._rule = case, rule
         self.domain, self.dtypes = judge.domain(case.op), {case.dtype, *judge.dtypes}
         self._inaccurate: set[str] = set()  # The cases whose numbers were wrong in any way.
+        self._imprecise: set[str] = set()  # The cases that only warn of their accuracy.
         self._original: BrokenRule | None = None
         self._seen: dict[str, BrokenRule | bool | None] = {}
 
@@ -100,6 +101,12 @@ class Symptom:
         was_gross = isinstance(original, Inaccuracy) and original.excess > _GROSS
         return not (was_gross and is_marginal(broken_rule))
 
+    def fades(self, failing: Case, passing: Case) -> bool:
+        """Whether an error that is just over its bound in one case still warns in the other."""
+        shown = self.broken_rule(failing)
+        is_slight = isinstance(shown, BrokenRule) and is_marginal(shown)
+        return is_slight and self.broken_rule(passing) is False and passing.id in self._imprecise
+
     def is_steady(self, case: Case) -> bool:
         """Whether a case that has shown the symptom does so every time."""
         return all(self._ask(case) for _ in range(_RETRIES) if time.monotonic() < self._deadline)
@@ -114,6 +121,8 @@ class Symptom:
         found = [b for b in broken_rules if b.rule.id in self.rules and status == self._status]
         if any(isinstance(b.violation, Inaccuracy) for b in found):
             self._inaccurate.add(case.id)
+        if status == "warn" and any(isinstance(b.violation, Inaccuracy) for b in broken_rules):
+            self._imprecise.add(case.id)
         if self._original is None and found:
             self._original = next((b for b in found if b.rule.id == self._rule), found[0])
         alike = (b for b in found if self._original and _kind(b) == _kind(self._original))

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from tiebreak.cases import layouts, recipes
 from tiebreak.cases.case import Case
@@ -80,6 +81,13 @@ def _with_the_last_rows(witnesses: Witnesses, failing: Case, case: Case) -> Iter
         yield witnesses.with_rows(case, recipe_rows(failing)[-case.rows :])
 
 
+def _outgrows_its_error(witnesses: Witnesses, cases: list[Case], fit: Fit) -> bool:
+    """The error bound grows with the length, so where it overtakes an error no fault ends."""
+    ends = fit.greatest, fit.above
+    pairs = ([edits.with_length(case, n) for n in ends if n] for case in cases)
+    return None not in ends and any(witnesses.symptom.fades(*pair) for pair in pairs)
+
+
 def _fit(witnesses: Witnesses, factor: str, resize: Resize, cases: list[Case], ceiling: int) -> Fit:
     """A bound is tried with other data too, and the search starts again if that moves it."""
     symptom, start = witnesses.symptom, cases[0].factors()[factor]
@@ -96,6 +104,8 @@ def _fit(witnesses: Witnesses, factor: str, resize: Resize, cases: list[Case], c
 
     for _ in range(_ATTEMPTS):
         fit = Fitter(factor, fails, allowed, start, 1, ceiling).fit()
+        if factor == "length" and _outgrows_its_error(witnesses, cases, fit):
+            fit = replace(fit, greatest=None, above=None)
         passing = [n for n in (fit.below, fit.between, fit.above) if n is not None]
         if fit.above and fit.pattern is None:  # That one may pass for its remainder alone.
             passing += [fit.above + 1] * (fit.above < ceiling)
