@@ -229,6 +229,18 @@ def masked_but_one(d: Draw) -> Array:
     return values
 
 
+def roving_magnitudes(d: Draw) -> Array:
+    """One greatest and one least magnitude. Two rows have them at each place, with either sign."""
+    line = _line(d)
+    units = line.signed_unit()
+    values = _windows(d, line.cast(units + np.copysign(1, units))[0])
+    rows, pairs = np.arange(d.rows), Draw(d.name, (d.rows + 1) // 2, d.length, d.seed)
+    signs = 1 - 2 * ((rows + d.seed % 2) % 2)
+    for turn, magnitude in ((1, 1 / 16), (0, 12)):
+        values[rows, _roving(pairs, turn)[1][rows // 2]] = d.cast(signs * magnitude)
+    return values
+
+
 def masked_finitely(d: Draw) -> Array:
     """As masked.head, with the large negative number that models use in place of -inf."""
     values = masked_head(d)
@@ -252,6 +264,7 @@ ANY = {
 FLOAT = {
     "everything.paired": paired_specials,
     "nan-once.roving": roving_nan,
+    "peaks.magnitudes": roving_magnitudes,
     "signed-zeros.split": split_zeros,
     "signed-zeros.in-turn": zeros_in_turn,
     "masked.head": masked_head,

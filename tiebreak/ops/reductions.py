@@ -11,9 +11,21 @@ import numpy as np
 from tiebreak.cases.accept import SOME_NAN, WithinBound
 from tiebreak.cases.call import Call, Dims, Shape, floated, widened
 from tiebreak.cases.closed_forms import KINDS, SLACK, Block, ClosedForm, require
-from tiebreak.cases.levels import LENGTH, VECTOR, Aim, any_of, columns, frame, reduced, rows
+from tiebreak.cases.levels import (
+    LENGTH,
+    VECTOR,
+    Aim,
+    Level,
+    Levels,
+    any_of,
+    columns,
+    frame,
+    reduced,
+    rows,
+)
 from tiebreak.cases.op import Op
 from tiebreak.cases.signature import AnyCall, Signature
+from tiebreak.cases.variants import landmarks
 from tiebreak.dtypes import FLOATS, Array
 from tiebreak.ops._shared import built_in, one_row, past_float32
 from tiebreak.rules import phrases
@@ -108,6 +120,18 @@ def _reduction(name: str, signature: Signature, form: type[ClosedForm], **accept
     return built_in(
         name, signature, WithinBound(closed_form=form, streams=True, **bounds, **accept)
     )
+
+
+def _lone_magnitudes(dtypes: Levels, length: int, *frames: Callable[[int], Level]) -> Aim:
+    """One element decides an infinity norm, so it stands at each landmark with each sign."""
+    factors: dict[str, Levels] = {
+        "dtype": dtypes,
+        "p": (math.inf, -math.inf),
+        "values": ("peaks.magnitudes",),
+        "length": (length,),
+        "frame": [of_rows(2 * len(landmarks(length))) for of_rows in frames],
+    }
+    return Aim("values", factors, cross=("dtype", "p", "frame"))
 
 
 OF_ANY_DTYPE = Signature(dims=Dims.MANY_OR_NONE, shape=Shape.REDUCED, casts_out=True)
@@ -205,7 +229,12 @@ OPS = (
             casts_out=True,
         ),
         _form(lambda row: np.sqrt(row.squares)),
-        aims=(_STALLS,),
+        aims=(
+            _STALLS,
+            # One short of a multiple of 256, so that loops over any vectors leave a long tail.
+            _lone_magnitudes(FLOATS, 1279, rows, columns),
+            _lone_magnitudes(("float32", any_of("float16", "bfloat16")), 2**12 + 255, rows),
+        ),
         cost=2.0,
     ),
     _reduction(
