@@ -103,3 +103,12 @@ def test_a_crash_is_survived_under_pytest_without_workers(tmp_path):
     options = [f"--tiebreak-backend={name}", *(f"--tiebreak-case={case}" for case in CASES)]
     done = python("-m", "pytest", "--pyargs", "tiebreak.suites", *options, cwd=tmp_path)
     assert done.returncode == 1 and "6 pass, 1 crash" in done.stdout
+
+
+def test_a_fault_in_explaining_costs_no_verdict(tmp_path):
+    broken = "import tiebreak.explain.findings as findings; findings.needs_of = None"
+    mine = backend(tmp_path, "x = x * 0", at_import=broken)
+    ran = tiebreak("run", "--backend", mine, "--suite", "values", "--report", "r", cwd=tmp_path)
+    written = report(tmp_path / "r")
+    assert ran.returncode == 3 and "while explaining amax" in ran.stdout
+    assert written["counts"]["fail"] == sum(one["cases"] for one in written["findings"]) > 0

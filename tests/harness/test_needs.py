@@ -126,3 +126,13 @@ def test_an_upper_bound_is_where_the_fault_ends_and_not_where_rounding_hides_it(
     )
     (finding,) = explain(judge, [verdict], seconds=300)
     assert [need for need in finding.needs if need.startswith("length")] == bounds
+
+
+def test_a_fault_of_empty_rows_alone_needs_a_length_of_zero():
+    def total(x, **keywords):
+        return refimpl.sum(x, **keywords) + (x.size == 0)
+
+    judge = Judge(function_backend(total, "sum", "numpy", None), find_contract("torch"), False)
+    case = Case.parse("sum:float32:3x0:dim=1:values=random")
+    (finding,) = explain(judge, [judge.verdict(case, all_suites()["edges"])], seconds=300)
+    assert "length = 0" in finding.needs

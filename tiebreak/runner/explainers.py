@@ -14,6 +14,7 @@ from tiebreak.errors import NotRun, UsageError
 from tiebreak.explain.findings import explain
 from tiebreak.explain.infer_domain import Refusals, advice
 from tiebreak.explain.recheck import still_fails
+from tiebreak.judging.judge import INTERNAL_ERROR
 from tiebreak.judging.supervisor import Child, Died, announce, time_limit
 from tiebreak.known.failures import Doubt
 from tiebreak.runner.journal import DEADLY
@@ -38,7 +39,7 @@ def explain_apart(run: Run) -> list[Finding]:
     shares = [list(by_op.values())[number::workers] for number in range(min(workers, len(by_op)))]
     deadline = time.monotonic() + max(_LEAST_SECONDS, run.seconds * _SHARE_OF_THE_RUN)
     with ThreadPoolExecutor(workers) as pool:
-        findings = [*chain(*pool.map(partial(_explain_share, run.settings, deadline), shares))]
+        findings = [*chain(*pool.map(partial(_explain_share, run, deadline), shares))]
     explained = {finding.op for finding in findings}
     left = [v for v in verdicts if v.op not in explained or v.status in DEADLY]
     findings += explain(run.judge(), left, seconds=0)  # With no time, it calls no kernel.
@@ -47,11 +48,11 @@ def explain_apart(run: Run) -> list[Finding]:
     return sorted(findings, key=lambda finding: (finding.status == "warn", order[finding.op]))
 
 
-def _explain_share(settings: Settings, deadline: float, ops: list[list[Verdict]]) -> list[Finding]:
+def _explain_share(run: Run, deadline: float, ops: list[list[Verdict]]) -> list[Finding]:
     """Explain op after op. After a death, the next process skips the trial that caused it."""
     findings: list[Finding] = []
     deadly: set[str] = set()
-    with closing(_new_explainer(settings)) as child, suppress(UsageError):
+    with closing(_new_explainer(run.settings)) as child, suppress(UsageError):
         while ops and time.monotonic() < deadline:
             child.start()
             # An op may take up to three times its even share of the time that is left.
@@ -62,6 +63,9 @@ def _explain_share(settings: Settings, deadline: float, ops: list[list[Verdict]]
                 if death.case_id not in deadly:
                     deadly.add(death.case_id)
                     continue
+            except RuntimeError as error:  # A fault of Tiebreak's own must not cost the verdicts.
+                where = f"while explaining {ops[0][0].op}, whose findings are not shrunk"
+                run.report.problems.append(f"{INTERNAL_ERROR} {where}, {error}")
             ops = ops[1:]
     return findings
 

@@ -83,9 +83,10 @@ def _with_the_last_rows(witnesses: Witnesses, failing: Case, case: Case) -> Iter
 
 def _outgrows_its_error(witnesses: Witnesses, cases: list[Case], fit: Fit) -> bool:
     """The error bound grows with the length, so where it overtakes an error no fault ends."""
-    ends = fit.greatest, fit.above
-    pairs = ([edits.with_length(case, n) for n in ends if n] for case in cases)
-    return None not in ends and any(witnesses.symptom.fades(*pair) for pair in pairs)
+    if fit.greatest is None or fit.above is None:
+        return False
+    pairs = ((edits.with_length(c, fit.greatest), edits.with_length(c, fit.above)) for c in cases)
+    return any(witnesses.symptom.fades(failing, passing) for failing, passing in pairs)
 
 
 def _fit(witnesses: Witnesses, factor: str, resize: Resize, cases: list[Case], ceiling: int) -> Fit:
