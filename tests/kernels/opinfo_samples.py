@@ -16,7 +16,11 @@ from tiebreak import kernels
 DTYPES = [torch.float64, torch.float32, torch.bfloat16, torch.int32, torch.bool]
 SORTS = ("sort", "argsort")
 # The kernels take any rank, and an out that overlaps the input. test_out.py checks the latter.
-ONLY_TORCHS_LIMITS = ("only tensors with up to 64 dims are supported", "unsupported operation")
+ONLY_TORCHS_LIMITS = (
+    "only tensors with up to 64 dims are supported",
+    "CUDA Tensors cannot have more than 25 dimensions",
+    "unsupported operation",
+)
 
 
 def kernel_for(info):
@@ -29,6 +33,9 @@ def compare(info, ours, x, args, kwargs):
     if info.name in SORTS:  # torch may return any of the tied indices, unless it is asked not to.
         named = dict(zip(("dim", "descending"), args, strict=False))
         expected = info.op(x, **named, **(kwargs | {"stable": True}))
+    elif info.name == "mode":  # Of equally frequent values, torch takes the least on CPU only.
+        on_cpu = info.op(x.cpu(), *args, **kwargs)
+        expected = type(on_cpu)([result.to(x.device) for result in on_cpu])
     else:
         expected = info.op(x, *args, **kwargs)
     found = ours(x, *args, **kwargs)
