@@ -168,3 +168,10 @@ def test_a_library_breaks_no_rule_on_memory_or_concurrency(name, half):
     ]
     assert alarms == []
     assert sum(verdict.status == "pass" for verdict in found) > 500
+
+
+def test_uploading_cupy_arrays_is_not_taken_for_a_leak():
+    pytest.importorskip("cupy")
+    chosen = {"op": ("cumsum", "any", "all", "argmax"), "dtype": ("float32",)}
+    found = list(verdicts(load_backend("cupy", "cuda"), ["many-times"], **chosen))
+    assert {one.status for one in found} == {"pass"}

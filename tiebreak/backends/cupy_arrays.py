@@ -40,7 +40,10 @@ class CupyArrays(Arrays):
         return dtypes.BY_NAME[name]
 
     def upload(self, buffer: Array) -> Any:
-        return cupy.array(buffer)
+        # cupy.array stages its copy, and the host memory that it keeps for that looks like a leak.
+        array = cupy.empty(buffer.shape, buffer.dtype)
+        array.set(buffer)
+        return array
 
     def view(self, base: Any, view: View) -> Any:
         strides = tuple(stride * base.itemsize for stride in view.strides)
