@@ -57,6 +57,8 @@ def stable_order(x, dim, descending):
     x = x.detach()
     nan = x.isnan()
     order = x.masked_fill(nan, 0).argsort(dim=dim, descending=descending, stable=True)
+    if not nan.any():
+        return order
     again = nan.gather(dim, order).byte().argsort(dim=dim, descending=descending, stable=True)
     return order.gather(dim, again)
 
