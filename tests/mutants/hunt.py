@@ -2,6 +2,7 @@
 
 import math
 import os
+import zlib
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,6 +21,10 @@ from tiebreak.verdicts import Verdict
 
 # The seeds of the plan that the tests hunt at. `tox -e seeds` sets ten.
 SEEDS = range(int(os.environ.get("TIEBREAK_SEEDS", "2")))
+
+# Large cases are most of a legal kernel's time, so it gets a sample. `tox -e seeds` gives it all.
+_ONE_LARGE_CASE_IN = 1 if os.environ.get("TIEBREAK_LEGAL") == "all" else 4
+_LARGE_ELEMENTS = 2**15
 
 # A case on which the fault lies dormant cannot catch it, and is abandoned before the oracle runs.
 # The judge's probes for support are no larger than this, and must be answered.
@@ -86,6 +91,13 @@ def _run(specimen, kernel, seed, domain=None):
     return Run(settings, function_backend(kernel, specimen.op, specimen.arrays, None))
 
 
+def _is_in_the_sample(specimen, case):
+    """A wrong kernel gets every case. The legal kernels of one op each get their own sample."""
+    if specimen.rule or case.size <= _LARGE_ELEMENTS:
+        return True
+    return zlib.crc32(f"{specimen.name} {case.id}".encode()) % _ONE_LARGE_CASE_IN == 0
+
+
 def _verdicts(specimen, kernel, run):
     """The verdicts on the cases that the kernel alters. On the others it is the right kernel."""
     if not specimen.plain and not run.settings.domain:  # A domain may make the probes larger.
@@ -97,7 +109,7 @@ def _verdicts(specimen, kernel, run):
             continue
         is_shared = not run.settings.domain  # A plan for one domain serves one hunt only.
         for case, preview in _shared_previews(group) if is_shared else _previews(group):
-            if not is_spared(kernel, preview):
+            if _is_in_the_sample(specimen, case) and not is_spared(kernel, preview):
                 with suppress(Dormant):
                     yield case, group.suite, judge.verdict(case, group.suite)
 
